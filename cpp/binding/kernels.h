@@ -1,0 +1,122 @@
+// Gives a device's context one Python method for each kernel. `rise_fast.ops` is their only
+// caller: it checks what users pass, and allocates every output and workspace.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include "binding/array.h"
+#include "shared/pick.h"
+#include "shared/split.h"
+#include "shared/unit_rows.h"
+#include "shared/upsample.h"
+#include "shared/vote.h"
+
+namespace rise::binding {
+
+// `Units` are the formats in which the device takes unit rows and their products.
+template <class Context, Memory kMemory, class... Units>
+class Kernels {
+ public:
+  static void bind(pybind11::class_<Context> context) {
+    context.def("unit_rows", unit_rows)
+        .def("split", split)
+        .def("pick", pick)
+        .def("vote", vote)
+        .def("upsample", upsample);
+  }
+
+ private:
+  static Array array(Capsule capsule) { return {capsule, kMemory}; }
+
+  template <class T>
+  static T* data(Capsule capsule, int64_t count) {
+    return array(capsule).template data<T>(count);
+  }
+
+  static void unit_rows(const Context& context, Capsule features, Capsule unit, Capsule lengths,
+                        int slots, int64_t first) {
+    const Array in = array(features), out = array(unit);
+    const int64_t images = in.size(0), count = out.size(0);
+    const int views = in.size(1), rows = in.size(2), columns = in.size(3), width = in.size(4);
+    if (views > kMaxViews || first < 0 || first + count > images * slots * views) {
+      throw std::invalid_argument("rows were asked for that the features do not have");
+    }
+    in.dispatch<float, Half, BFloat>([&](auto feature) {
+      out.dispatch<Units...>([&](auto format) {
+        using Feature = decltype(feature);
+        using Unit = decltype(format);
+        submit(context, UnitRows<Feature, Unit>{
+                            in.data<Feature>(images * views * rows * columns * width),
+                            out.data<Unit>(count * padded(width)), data<float>(lengths, count),
+                            views, rows, columns, width, slots, first, count});
+      });
+    });
+  }
+
+  static void split(const Context& context, Capsule cosines, Capsule lengths, Capsule workspace,
+                    Capsule masks, Capsule embeddings, Capsule eigenpairs, float tolerance) {
+    const Array grid = array(masks), square = array(cosines);
+    const int images = grid.size(0), rows = grid.size(1), columns = grid.size(2);
+    const int64_t patches = int64_t{rows} * columns, stride = padded(patches);
+    square.dispatch<Units...>([&](auto format) {
+      using Unit = decltype(format);
+      submit(context, Split<Unit>{square.data<Unit>(images * stride * stride),
+                                  data<float>(lengths, images * stride),
+                                  data<float>(workspace, images * split_workspace(patches)),
+                                  data<uint8_t>(masks, images * patches),
+                                  data<float>(embeddings, images * patches),
+                                  data<float>(eigenpairs, images * 2), images, rows, columns,
+                                  tolerance});
+    });
+  }
+
+  static void pick(const Context& context, Capsule unit, Capsule lengths, Capsule masks,
+                   Capsule workspace, Capsule similarities, Capsule crossings, Capsule prototypes) {
+    const Array grid = array(masks), rows = array(unit);
+    const int images = grid.size(0), patches = grid.size(1) * grid.size(2);
+    const int width = array(prototypes).size(3);
+    const int64_t slots = images * padded(patches), cells = int64_t{images} * patches;
+    rows.dispatch<Units...>([&](auto format) {
+      using Unit = decltype(format);
+      submit(context,
+             Pick<Unit>{rows.data<Unit>(slots * padded(width)), data<float>(lengths, slots),
+                        data<uint8_t>(masks, cells),
+                        data<float>(workspace, images * pick_workspace(patches, width)),
+                        data<float>(similarities, images), data<float>(crossings, cells),
+                        data<float>(prototypes, int64_t{images} * 4 * width), images, patches,
+                        width});
+    });
+  }
+
+  static void vote(const Context& context, Capsule similarities, Capsule shares, int foreground,
+                   int k) {
+    const Array rows = array(similarities);
+    const int64_t patches = rows.size(0);
+    const int views = rows.size(1), columns = rows.size(2);
+    if (columns % kRowAlignment || foreground % kRowAlignment || foreground > columns) {
+      throw std::invalid_argument("both sides of the library must be padded");
+    }
+    rows.dispatch<Units...>([&](auto format) {
+      using Unit = decltype(format);
+      submit(context,
+             Vote<Unit>{rows.data<Unit>(patches * views * columns), data<float>(shares, patches),
+                        patches, views, columns, foreground, k});
+    });
+  }
+
+  static void upsample(const Context& context, Capsule map, Capsule result, bool align_corners,
+                       float threshold) {
+    const Array in = array(map), out = array(result);
+    const int rows = out.size(0), columns = out.size(1);
+    out.dispatch<float, uint8_t>([&](auto format) {
+      using Out = decltype(format);
+      submit(context, Upsample<Out>{in.data<float>(int64_t{in.size(0)} * in.size(1)),
+                                    out.data<Out>(int64_t{rows} * columns),
+                                    stretched_axis(in.size(0), rows, align_corners),
+                                    stretched_axis(in.size(1), columns, align_corners), rows,
+                                    columns, threshold});
+    });
+  }
+};
+
+}  // namespace rise::binding

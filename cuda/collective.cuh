@@ -1,0 +1,78 @@
+// Wide loads, and sums over a warp or a block. Blocks are whole warps in one dimension.
+#pragma once
+
+#include <cuda_fp16.h>
+#include <cuda_runtime.h>
+
+#include "shared/numbers.h"
+
+namespace rise::cuda {
+
+constexpr int kWarp = 32;
+constexpr int kMaxThreads = 1024;
+constexpr unsigned kAllLanes = 0xffffffffu;
+
+// `Count` elements that move together, in accesses of up to 16 bytes.
+template <class T, int Count = 16 / sizeof(T)>
+struct alignas(sizeof(T) * Count < 16 ? sizeof(T) * Count : 16) Packet {
+  static constexpr int kCount = Count;
+  T values[Count];
+};
+
+template <int Count, class T>
+__device__ __forceinline__ Packet<T, Count> load_packet(const T* first) {
+  return *reinterpret_cast<const Packet<T, Count>*>(first);
+}
+
+__device__ __forceinline__ void store(float& to, float value) { to = value; }
+__device__ __forceinline__ void store(Half& to, float value) {
+  to.bits = __half_as_ushort(__float2half_rn(value));
+}
+
+// The fewest whole warps that give `count` threads, up to `limit`.
+constexpr int whole_warps(int64_t count, int limit) {
+  return clamp<int64_t>(ceil_div(count, kWarp) * kWarp, kWarp, limit);
+}
+
+// Every lane calls, and every lane gets the same sum.
+template <class T>
+__device__ __forceinline__ T warp_sum(T value) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (std::is_same_v<T, int>) return __reduce_add_sync(kAllLanes, value);
+#endif
+#pragma unroll
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    value += __shfl_xor_sync(kAllLanes, value, distance);
+  }
+  return value;
+}
+
+__device__ __forceinline__ float warp_max(float value) {
+#pragma unroll
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, distance));
+  }
+  return value;
+}
+
+// Every thread calls, and every thread gets the same result. Zero must be neutral to `over_warp`.
+// A block of one warp passes no barrier.
+template <class T, class OverWarp>
+__device__ __forceinline__ T block_reduce(T value, OverWarp over_warp) {
+  __shared__ T partial[kMaxThreads / kWarp];
+  value = over_warp(value);
+  if (blockDim.x == kWarp) return value;
+  const unsigned lane = threadIdx.x % kWarp;
+  if (lane == 0) partial[threadIdx.x / kWarp] = value;
+  __syncthreads();
+  value = lane < blockDim.x / kWarp ? partial[lane] : T{0};
+  __syncthreads();  // the next reduction may now overwrite `partial`
+  return over_warp(value);
+}
+
+template <class T>
+__device__ __forceinline__ T block_sum(T value) {
+  return block_reduce(value, [](T own) { return warp_sum(own); });
+}
+
+}  // namespace rise::cuda

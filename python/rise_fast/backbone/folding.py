@@ -1,0 +1,84 @@
+"""Turns a DINOv2 checkpoint in the `transformers` layout into the weights of our network."""
+
+from collections.abc import Mapping
+from math import isqrt
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rise_fast.backbone.network import PIXEL_CENTRE, PIXEL_SCALE, Architecture
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+
+Linear = tuple[Tensor, Tensor]
+
+
+def fold(checkpoint: Mapping[str, Tensor], shape: Architecture, grid: int) -> dict[str, Tensor]:
+    """The state of a `VisionTransformer` that computes what `checkpoint` does, in fp32."""
+
+    def layer(name: str) -> Linear:
+        return checkpoint[f"{name}.weight"].float(), checkpoint[f"{name}.bias"].float()
+
+    layers = {
+        "embed": _pixel_embedding(layer("embeddings.patch_embeddings.projection")),
+        "norm": layer("layernorm"),
+    }
+    for index in range(shape.depth):
+        old, new = f"encoder.layer.{index}", f"blocks.{index}"
+        parts = [layer(f"{old}.attention.attention.{part}") for part in ("query", "key", "value")]
+        qkv = torch.cat([part[0] for part in parts]), torch.cat([part[1] for part in parts])
+        scales = [checkpoint[f"{old}.layer_scale{number}.lambda1"].float() for number in (1, 2)]
+        layers |= {
+            f"{new}.qkv": _after_affine(qkv, *layer(f"{old}.norm1")),
+            f"{new}.project": _before_scale(layer(f"{old}.attention.output.dense"), scales[0]),
+            f"{new}.expand": _after_affine(layer(f"{old}.mlp.fc1"), *layer(f"{old}.norm2")),
+            f"{new}.contract": _before_scale(layer(f"{old}.mlp.fc2"), scales[1]),
+        }
+
+    positions = checkpoint["embeddings.position_embeddings"][0].float()
+    prefix = [checkpoint["embeddings.cls_token"][0].float() + positions[:1]]
+    if shape.registers:
+        prefix.append(checkpoint["embeddings.register_tokens"][0].float())
+    state = {
+        "prefix": torch.cat(prefix),
+        "positions": _resized_positions(positions[1:], grid, shape.registers > 0),
+    }
+    for name, (weight, bias) in layers.items():
+        state |= {f"{name}.weight": weight, f"{name}.bias": bias}
+    return state
+
+
+def _after_affine(linear: Linear, scale: Tensor, shift: Tensor) -> Linear:
+    weight, bias = linear
+    return weight * scale, bias + weight @ shift
+
+
+def _before_scale(linear: Linear, scale: Tensor) -> Linear:
+    weight, bias = linear
+    return weight * scale[:, None], bias * scale
+
+
+def _pixel_embedding(convolution: Linear) -> Linear:
+    """The patch convolution as a product on channels-last pixels, normalisation included."""
+    kernel, bias = convolution
+    mean, deviation = (
+        255 * torch.tensor(values).repeat(kernel[0, 0].numel())
+        for values in (IMAGENET_MEAN, IMAGENET_DEVIATION)
+    )
+    linear = kernel.permute(0, 2, 3, 1).flatten(1), bias
+    return _after_affine(linear, PIXEL_SCALE / deviation, (PIXEL_CENTRE - mean) / deviation)
+
+
+def _resized_positions(positions: Tensor, grid: int, has_registers: bool) -> Tensor:
+    trained = isqrt(len(positions))
+    if trained == grid:
+        return positions
+    planes = positions.T.reshape(1, -1, trained, trained)
+    if has_registers:
+        planes = functional.interpolate(planes, (grid, grid), mode="bicubic", antialias=True)
+    else:
+        # DINOv2 resizes by this factor, which samples other points than a target size would.
+        planes = functional.interpolate(planes, scale_factor=(grid + 0.1) / trained, mode="bicubic")
+    return planes.flatten(2)[0].T.contiguous()

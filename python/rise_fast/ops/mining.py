@@ -1,0 +1,91 @@
+"""Stage 1 of RISE: split each image in two, and pick a prototype from each side."""
+
+from typing import Literal, NamedTuple, get_args
+
+import torch
+from torch import Tensor
+
+from rise_fast import _native
+from rise_fast.ops.arrays import Array, as_caller, as_tensor
+from rise_fast.ops.backend import Backend, backend_for
+from rise_fast.ops.products import gram, padded_unit_rows
+
+Rule = Literal["boundary", "argmin"]
+
+
+class Mined(NamedTuple):
+    """What `mine` found. An image that gave no prototypes has NaN in place of each."""
+
+    mask: Array
+    """(images, rows, columns), true on the foreground."""
+    foreground: Array
+    """(images, width), at unit length."""
+    background: Array
+    similarity: Array
+    """(images,): the cosine between the two sides' mean features. Lower is a cleaner split."""
+    crossing: Array
+    """(images, rows, columns): each patch's cosine to the other side's mean."""
+    embedding: Array
+    """(images, rows, columns): the numbers that were clustered, higher on the foreground."""
+    eigenvalue: Array
+    """(images,): the second eigenvalue of the normalised affinity."""
+    residual: Array
+    """(images,): above the tolerance only where the next eigenvalue is all but equal."""
+
+
+def mine(
+    features: Array, rule: Rule = "boundary", masks: Array | None = None, tolerance: float = 1e-5
+) -> Mined:
+    """Mines a foreground and a background prototype from each image.
+
+    `features` is (images, rows, columns, width). Boolean `masks` of (images, rows, columns) take
+    the place of clustering; embedding, eigenvalue and residual are then NaN. Features that are all
+    alike or not finite give an empty mask and no prototypes.
+    """
+    if rule not in get_args(Rule):
+        raise ValueError(f"rule must be 'boundary' or 'argmin', not {rule!r}")
+    if not 1e-7 <= tolerance < 1:
+        raise ValueError(f"tolerance must lie between 1e-7 and 1, not {tolerance}")
+    with as_caller(features) as restore:
+        grids = as_tensor(features, "features", "images, rows, columns, width")
+        backend = backend_for(grids)
+        images, rows, columns, width = grids.shape
+        shape = images, rows, columns
+        if masks is None:
+            mask = grids.new_empty(shape, dtype=torch.bool)
+        else:
+            mask = as_tensor(masks, "masks", "images, rows, columns", [torch.bool], grids)
+            if mask.shape != shape:
+                raise ValueError(f"masks must have the shape {shape}, not {tuple(mask.shape)}")
+        similarity, crossing, embedding, eigenpair, prototypes = (
+            grids.new_empty(size, dtype=torch.float32)
+            for size in ((images,), shape, shape, (images, 2), (images, 2, 2, width))
+        )
+        if masks is not None:
+            embedding.fill_(torch.nan)
+            eigenpair.fill_(torch.nan)
+
+        dtype = backend.unit_format(grids)
+        step = _images_per_chunk(backend, rows * columns, dtype)
+        for part in (slice(first, first + step) for first in range(0, images, step)):
+            unit, lengths = padded_unit_rows(backend, grids[part], dtype)
+            if masks is None:
+                workspace = _workspace(lengths, _native.split_workspace(rows * columns))
+                outputs = mask[part], embedding[part], eigenpair[part]
+                backend.run("split", gram(unit), lengths, workspace, *outputs, tolerance)
+            workspace = _workspace(lengths, _native.pick_workspace(rows * columns, width))
+            outputs = similarity[part], crossing[part], prototypes[part]
+            backend.run("pick", unit, lengths, mask[part], workspace, *outputs)
+
+        sides = prototypes[:, get_args(Rule).index(rule)].unbind(1)
+        found = mask, *sides, similarity, crossing, embedding, *eigenpair.unbind(1)
+        return Mined(*map(restore, found))
+
+
+def _images_per_chunk(backend: Backend, patches: int, dtype: torch.dtype) -> int:
+    fitting = backend.chunk_bytes // (patches**2 * dtype.itemsize)
+    return max(fitting, min(torch.get_num_threads(), (1 << 30) // (4 * patches**2)), 1)
+
+
+def _workspace(lengths: Tensor, floats: int) -> Tensor:
+    return lengths.new_empty((len(lengths), floats))

@@ -1,0 +1,70 @@
+"""The backbone's own kernels: attention, and the pass between two quantised products."""
+
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from rise_fast import _native
+from rise_fast.ops.backend import backend_for
+
+_FASTEST_FIRST = [
+    SDPBackend.CUDNN_ATTENTION,
+    SDPBackend.FLASH_ATTENTION,
+    SDPBackend.EFFICIENT_ATTENTION,
+    SDPBackend.MATH,
+]
+
+
+@cache
+def cpu_features() -> frozenset[str]:
+    return frozenset(_native.cpu_features())
+
+
+def attention(qkv: Tensor) -> Tensor:
+    """(images, tokens, 3, heads, head width) to (images, tokens, width)."""
+    # torch has a fast bf16 kernel for AMX alone; without it ours is four times as fast.
+    ours = "bf16" in cpu_features() and "amx" not in cpu_features()
+    if ours and qkv.is_cpu and qkv.dtype == torch.bfloat16 and qkv.shape[-1] == 64:
+        attended = qkv.new_empty((*qkv.shape[:2], qkv.shape[3] * 64))
+        backend_for(qkv).run("attention", qkv.contiguous(), attended)
+        return attended
+    parts = qkv.permute(2, 0, 3, 1, 4).unbind()
+    if qkv.is_cuda:
+        with sdpa_kernel(_FASTEST_FIRST, set_priority=True):
+            attended = torch.nn.functional.scaled_dot_product_attention(*parts)
+    else:
+        attended = torch.nn.functional.scaled_dot_product_attention(*parts)
+    return attended.transpose(1, 2).flatten(2)
+
+
+class Scaled(NamedTuple):
+    """Rows that stand for `values * scales[:, None]`."""
+
+    values: Tensor
+    scales: Tensor | None = None
+
+
+def token_pass(
+    raw: Scaled,
+    column_scales: Tensor,
+    bias: Tensor,
+    dtype: torch.dtype,
+    *,
+    gelu: bool = False,
+    stream: Tensor | None = None,
+    norm_eps: float = 0.0,
+) -> Scaled:
+    """Scales a product back, adds its bias and stores it as `dtype`, quantised if that is 8 bits.
+
+    In between comes GELU, or the row is added to `stream`, in place, and that is normalised.
+    """
+    out = torch.empty_like(raw.values, dtype=dtype)
+    # A normalised row always fits fp8's range, and the next product is faster without scales.
+    scaled = dtype == torch.int8 or (dtype == torch.float8_e4m3fn and stream is None)
+    scales = bias.new_empty(len(out)) if scaled else None
+    backend = backend_for(out)
+    backend.run("token_pass", *raw, column_scales, bias, stream, out, scales, gelu, norm_eps)
+    return Scaled(out, scales)
