@@ -4,12 +4,7 @@
 
 #include <cstdint>
 
-#include "shared/pick.h"
-#include "shared/split.h"
-#include "shared/token_pass.h"
-#include "shared/unit_rows.h"
-#include "shared/upsample.h"
-#include "shared/vote.h"
+#include "shared/problems.h"
 
 namespace rise::cuda {
 
@@ -28,8 +23,15 @@ template <class Unit>
 void run(const Context&, const Pick<Unit>&);
 template <class Unit>
 void run(const Context&, const Vote<Unit>&);
-template <class Out>
-void run(const Context&, const Upsample<Out>&);
+template <class Unit>
+void run(const Context&, const Diffuse<Unit>&);
+void run(const Context&, const Upsample<float>&);
+void run(const Context&, const Upsample<uint8_t>&);
+void run(const Context&, const Crop&);
+void run(const Context&, const Paste&);
+void run(const Context&, const SmoothStart&);
+void run(const Context&, const SmoothWeights&);
+void run(const Context&, const SmoothRound&);
 void run(const Context&, const TokenPass<BFloat, Float8>&);
 
 }  // namespace rise::cuda

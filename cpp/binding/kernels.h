@@ -5,11 +5,7 @@
 #include <pybind11/pybind11.h>
 
 #include "binding/array.h"
-#include "shared/pick.h"
-#include "shared/split.h"
-#include "shared/unit_rows.h"
-#include "shared/upsample.h"
-#include "shared/vote.h"
+#include "shared/problems.h"
 
 namespace rise::binding {
 
@@ -22,7 +18,11 @@ class Kernels {
         .def("split", split)
         .def("pick", pick)
         .def("vote", vote)
-        .def("upsample", upsample);
+        .def("upsample", upsample)
+.def("diffuse", diffuse)
+.def("crop", crop)
+.def("paste", paste)
+.def("smooth", smooth);
   }
 
  private:
@@ -71,7 +71,7 @@ class Kernels {
   }
 
   static void pick(const Context& context, Capsule unit, Capsule lengths, Capsule masks,
-                   Capsule workspace, Capsule similarities, Capsule crossings, Capsule prototypes) {
+                   Capsule workspace, Capsule similarities, Capsule crossings, Capsule prototypes, Capsule places) {
     const Array grid = array(masks), rows = array(unit);
     const int images = grid.size(0), patches = grid.size(1) * grid.size(2);
     const int width = array(prototypes).size(3);
@@ -83,7 +83,7 @@ class Kernels {
                         data<uint8_t>(masks, cells),
                         data<float>(workspace, images * pick_workspace(patches, width)),
                         data<float>(similarities, images), data<float>(crossings, cells),
-                        data<float>(prototypes, int64_t{images} * 4 * width), images, patches,
+                        data<float>(prototypes, int64_t{images} * 6 * width), data<int32_t>(places, images * 6), images, patches,
                         width});
     });
   }
@@ -116,6 +116,52 @@ class Kernels {
                                     stretched_axis(in.size(1), columns, align_corners), rows,
                                     columns, threshold});
     });
+  }
+
+  static void diffuse(const Context& context, Capsule cosines, Capsule maps, Capsule workspace,
+                      Capsule out, float temperature) {
+    const Array grid = array(maps), square = array(cosines);
+    const int images = grid.size(0), patches = grid.size(1) * grid.size(2);
+    const int64_t stride = padded(patches), cells = int64_t{images} * patches;
+    square.dispatch<Units...>([&](auto format) {
+      using Unit = decltype(format);
+      submit(context, Diffuse<Unit>{square.data<Unit>(images * stride * stride),
+                                    grid.data<float>(cells), data<float>(workspace, images * stride),
+                                    data<float>(out, cells), images, patches, temperature});
+    });
+  }
+
+  static void crop(const Context& context, Capsule picture, Capsule box, Capsule out) {
+    const Array in = array(picture);
+    const int height = in.size(0), width = in.size(1), side = array(out).size(0);
+    submit(context, Crop{in.data<uint8_t>(int64_t{height} * width * 3), data<float>(box, 4),
+                         data<uint8_t>(out, int64_t{side} * side * 3), height, width, side});
+  }
+
+  static void paste(const Context& context, Capsule wholes, Capsule crops, Capsule boxes,
+                    Capsule out, float crop_weight) {
+    const int images = array(out).size(0), side = array(out).size(1);
+    const int map_side = array(wholes).size(1);
+    const int64_t cells = int64_t{images} * map_side * map_side;
+    submit(context, Paste{data<float>(wholes, cells), data<float>(crops, cells),
+                          data<float>(boxes, images * 4),
+                          data<float>(out, int64_t{images} * side * side), images, map_side, side,
+                          crop_weight});
+  }
+
+  // Returns the plane of the workspace that holds the result.
+  static int smooth(const Context& context, Capsule pictures, Capsule maps, Capsule workspace,
+                    int rounds) {
+    const Array in = array(pictures);
+    const int map_side = array(maps).size(1);
+    Planes planes{nullptr, in.size(0), in.size(1) / 2};
+    const int64_t images = planes.images;
+    planes.values = data<float>(workspace, images * Planes::kCount * planes.area());
+    submit(context, SmoothStart{in.data<uint8_t>(images * planes.side * planes.side * 12),
+                                data<float>(maps, images * map_side * map_side), planes, map_side});
+    submit(context, SmoothWeights{planes});
+    for (int round = 0; round < rounds; ++round) submit(context, SmoothRound{planes, round});
+    return Planes::kRounds + (rounds + 1) % 2;
   }
 };
 

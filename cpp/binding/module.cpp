@@ -22,6 +22,8 @@ static void attention(const cpu::Context& context, Capsule qkv, Capsule out) {
 
 PYBIND11_MODULE(_native, module) {
   module.attr("MAX_VIEWS") = kMaxViews;
+  module.attr("SMOOTH_PLANES") = Planes::kCount;
+  module.attr("SMOOTH_MARGIN") = kMargin;
   module.def("padded", padded);
   module.def("split_workspace", split_workspace);
   module.def("pick_workspace", pick_workspace);

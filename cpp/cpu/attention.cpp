@@ -54,7 +54,9 @@ RISE_BF16 void multiply_tile(const BFloat* const* left, const Pairs* right, int 
 RISE_BF16 __m512 power_of_two(__m512 x) {
   x = _mm512_max_ps(_mm512_set1_ps(-100), x);
   const __m512 fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF);
-  return _mm512_scalef_ps(((0.0780245f * fraction + 0.2260672f) * fraction + 0.6958335f) * fraction + 0.9999252f, x);
+  __m512 value = _mm512_set1_ps(kPowerOfTwo[0]);
+  for (int i = 1; i < 4; ++i) value = value * fraction + kPowerOfTwo[i];
+  return _mm512_scalef_ps(value, x);
 }
 
 // Writes the softmax's numerators and returns their sum. `count` is a multiple of kWidth.

@@ -2,12 +2,7 @@
 #pragma once
 
 #include "cpu/context.h"
-#include "shared/pick.h"
-#include "shared/split.h"
-#include "shared/token_pass.h"
-#include "shared/unit_rows.h"
-#include "shared/upsample.h"
-#include "shared/vote.h"
+#include "shared/problems.h"
 
 namespace rise::cpu {
 
@@ -18,6 +13,12 @@ void run(const Context&, const Pick<float>&);
 void run(const Context&, const Vote<float>&);
 template <class Out>
 void run(const Context&, const Upsample<Out>&);
+void run(const Context&, const Diffuse<float>&);
+void run(const Context&, const Crop&);
+void run(const Context&, const Paste&);
+void run(const Context&, const SmoothStart&);
+void run(const Context&, const SmoothWeights&);
+void run(const Context&, const SmoothRound&);
 template <class Raw, class Out>
 void run(const Context&, const TokenPass<Raw, Out>&);
 

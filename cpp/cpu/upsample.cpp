@@ -11,13 +11,14 @@ void run(const Context& context, const Upsample<Out>& problem) {
     const Upsample<Out> upsample = problem;  // a local copy cannot alias the bytes written
     std::vector<float> stretched(2 * upsample.columns);
     float *above = stretched.data(), *below = above + upsample.columns;
+    const int64_t width = upsample.across.source_size;
     int kept = -1;
     for (int64_t y = first; y < end; ++y) {
       const Taps down = taps_at(upsample.down, y);
       for (int x = 0; down.low != kept && x < upsample.columns; ++x) {
         const Taps across = taps_at(upsample.across, x);
-        above[x] = upsample.along_row(down.low, across);
-        below[x] = upsample.along_row(down.high, across);
+        above[x] = across.blend(upsample.map + down.low * width);
+        below[x] = across.blend(upsample.map + down.high * width);
       }
       kept = down.low;
       Out* out = upsample.out + y * upsample.columns;

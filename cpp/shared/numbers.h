@@ -32,9 +32,10 @@ constexpr int kRowAlignment = 8;
 constexpr int64_t ceil_div(int64_t count, int64_t step) { return (count + step - 1) / step; }
 constexpr int64_t padded(int64_t count) { return ceil_div(count, kRowAlignment) * kRowAlignment; }
 
+// NaN gives `low`, so that no index computed from it can stray.
 template <class T>
 constexpr T clamp(T value, T low, T high) {
-  return value < low ? low : (value > high ? high : value);
+  return value > low ? (value < high ? value : high) : low;
 }
 
 template <class To, class From>
@@ -43,6 +44,22 @@ RISE_SHARED To bit_cast(From from) {
   To to;
   memcpy(&to, &from, sizeof to);
   return to;
+}
+
+// 2^x for x in 0..1, as a polynomial: its coefficients, the highest first.
+constexpr float kPowerOfTwo[] = {0.0780245f, 0.2260672f, 0.6958335f, 0.9999252f};
+
+// e^-x for x >= 0, to 1e-4 and never below 2^-100. Unlike the C library's, it vectorises.
+RISE_SHARED float decay(float x) {
+  const float power = clamp(x * -1.44269504f, -100.f, 1.f);
+#ifdef __CUDA_ARCH__
+  return exp2f(power);
+#else
+  const int exponent = int(power + 127);
+  float value = 0;
+  for (const float term : kPowerOfTwo) value = value * (power + (127 - exponent)) + term;
+  return value * bit_cast<float>(exponent << 23);
+#endif
 }
 
 RISE_SHARED float to_float(float value) { return value; }

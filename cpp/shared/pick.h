@@ -5,7 +5,7 @@
 
 namespace rise {
 
-// Sides are ordered foreground, background; rules are ordered boundary, argmin.
+// Sides are ordered foreground, background; rules are ordered boundary, argmin, mean.
 template <class Unit>
 struct Pick {
   const Unit* unit;      // [images, padded(patches), padded(width)]
@@ -14,12 +14,13 @@ struct Pick {
   float* workspace;      // [images, pick_workspace(patches, width)]
   float* similarities;   // [images]: cosine between the sides' means
   float* crossings;      // [images, patches]: cosine to the other side's mean
-  float* prototypes;     // [images, 2 rules, 2 sides, width]
+  float* prototypes;     // [images, 3 rules, 2 sides, width]
+  int32_t* places;       // [images, 3 rules, 2 sides]: the patch picked, or -1
   int images, patches, width;
 };
 
 constexpr int64_t pick_workspace(int patches, int width) {
-  return padded(patches) + 2 * padded(width) + padded(4);
+  return padded(patches) + 2 * padded(width);
 }
 
 // The mean of one side's raw features, at unit length. False where it has no direction.
@@ -42,11 +43,11 @@ RISE_SHARED void work_on_image(Team& team, const Pick<Unit>& pick, int64_t image
   const float* lengths = pick.lengths + image * padded(patches);
   const uint8_t* mask = pick.masks + image * patches;
   float* crossing = pick.crossings + image * patches;
-  float* prototypes = pick.prototypes + image * 4 * width;
+  float* prototypes = pick.prototypes + image * 6 * width;
+  int32_t* chosen = pick.places + image * 6;
   Arena arena{pick.workspace + image * pick_workspace(patches, width)};
   float* weights = arena.take(patches);
   float* means = arena.take(2 * stride);
-  int* chosen = reinterpret_cast<int*>(arena.take(4));
   const auto side_of = [&](int i) { return mask[i] ? 0 : 1; };
 
   bool pooled = true;
@@ -56,9 +57,10 @@ RISE_SHARED void work_on_image(Team& team, const Pick<Unit>& pick, int64_t image
   }
   const float similarity = team.sum(stride, [&](int c) { return means[c] * means[stride + c]; });
   team.once([&] { pick.similarities[image] = pooled ? similarity : NAN; });
+  team.each(6, [&](int i) { chosen[i] = -1; });
   if (!pooled) {
     team.each(patches, [&](int i) { crossing[i] = NAN; });
-    team.each(4 * width, [&](int i) { prototypes[i] = NAN; });
+    team.each(6 * width, [&](int i) { prototypes[i] = NAN; });
     return;
   }
 
@@ -83,8 +85,10 @@ RISE_SHARED void work_on_image(Team& team, const Pick<Unit>& pick, int64_t image
       chosen[side] = last;
     });
   }
-  team.each(4 * width,
-            [&](int i) { prototypes[i] = to_float(unit.row(chosen[i / width])[i % width]); });
+  team.each(6 * width, [&](int i) {
+    const int slot = i / width, c = i % width;
+    prototypes[i] = slot < 4 ? to_float(unit.row(chosen[slot])[c]) : means[slot % 2 * stride + c];
+  });
 }
 
 }  // namespace rise

@@ -1,9 +1,42 @@
 """The errors that a user can cause and cure."""
 
+from collections.abc import Iterable
+from importlib import import_module
+from itertools import islice
+from typing import Any
+
 
 class RiseError(Exception):
     """Bad input, a missing device or a mismatched file. The message names the cause."""
 
 
 class ImageError(RiseError):
-    """One picture or mask cannot be read."""
+    """One picture or mask cannot be used. The others can go on."""
+
+    def __init__(self, name: object, cause: str) -> None:
+        super().__init__(str(name), cause)
+        self.name, self.cause = str(name), cause
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.cause}"
+
+
+class RiseWarning(UserWarning):
+    """The work goes on, but not as the user probably expects."""
+
+
+def some_of(names: Iterable[object], most: int = 5) -> str:
+    """The first few names, for a message."""
+    listed = [str(name) for name in islice(names, most + 1)]
+    return ", ".join(listed[:most]) + (" and more" if len(listed) > most else "")
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """An optional dependency, or an error that says how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise RiseError(
+            f'{module} cannot be imported ({error}). In the rise-fast folder, run: '
+            f'pip install ".[{extra}]"'
+        ) from error

@@ -20,9 +20,9 @@ class Backend:
     has_half: bool
     chunk_bytes: int  # the most that one product may take
 
-    def run(self, kernel: str, *arguments: Any) -> None:
+    def run(self, kernel: str, *arguments: Any) -> Any:
         lent = [to_dlpack(item) if isinstance(item, Tensor) else item for item in arguments]
-        getattr(self.kernels, kernel)(*lent)
+        return getattr(self.kernels, kernel)(*lent)
 
     def unit_format(self, features: Tensor) -> torch.dtype:
         """Unit rows fit fp16, which resolves eight times finer than bf16."""

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from rise_fast import _native
 from rise_fast.ops.arrays import Array, as_caller, as_tensor
-from rise_fast.ops.backend import Backend, backend_for
-from rise_fast.ops.products import gram, padded_unit_rows
+from rise_fast.ops.backend import backend_for
+from rise_fast.ops.products import gram, gram_chunks, padded_unit_rows
 
-Rule = Literal["boundary", "argmin"]
+Rule = Literal["boundary", "argmin", "mean"]
 
 
 class Mined(NamedTuple):
@@ -21,6 +21,8 @@ class Mined(NamedTuple):
     foreground: Array
     """(images, width), at unit length."""
     background: Array
+    places: Array
+    """(images, 2): which patches those two are, counted in row order; -1 for none."""
     similarity: Array
     """(images,): the cosine between the two sides' mean features. Lower is a cleaner split."""
     crossing: Array
@@ -43,7 +45,7 @@ def mine(
     alike or not finite give an empty mask and no prototypes.
     """
     if rule not in get_args(Rule):
-        raise ValueError(f"rule must be 'boundary' or 'argmin', not {rule!r}")
+        raise ValueError(f"rule must be 'boundary', 'argmin' or 'mean', not {rule!r}")
     if not 1e-7 <= tolerance < 1:
         raise ValueError(f"tolerance must lie between 1e-7 and 1, not {tolerance}")
     with as_caller(features) as restore:
@@ -59,32 +61,27 @@ def mine(
                 raise ValueError(f"masks must have the shape {shape}, not {tuple(mask.shape)}")
         similarity, crossing, embedding, eigenpair, prototypes = (
             grids.new_empty(size, dtype=torch.float32)
-            for size in ((images,), shape, shape, (images, 2), (images, 2, 2, width))
+            for size in ((images,), shape, shape, (images, 2), (images, 3, 2, width))
         )
+        places = grids.new_empty((images, 3, 2), dtype=torch.int32)
         if masks is not None:
             embedding.fill_(torch.nan)
             eigenpair.fill_(torch.nan)
 
         dtype = backend.unit_format(grids)
-        step = _images_per_chunk(backend, rows * columns, dtype)
-        for part in (slice(first, first + step) for first in range(0, images, step)):
+        for part in gram_chunks(backend, grids):
             unit, lengths = padded_unit_rows(backend, grids[part], dtype)
             if masks is None:
                 workspace = _workspace(lengths, _native.split_workspace(rows * columns))
                 outputs = mask[part], embedding[part], eigenpair[part]
                 backend.run("split", gram(unit), lengths, workspace, *outputs, tolerance)
             workspace = _workspace(lengths, _native.pick_workspace(rows * columns, width))
-            outputs = similarity[part], crossing[part], prototypes[part]
-            backend.run("pick", unit, lengths, mask[part], workspace, *outputs)
+            picks = similarity[part], crossing[part], prototypes[part], places[part]
+            backend.run("pick", unit, lengths, mask[part], workspace, *picks)
 
-        sides = prototypes[:, get_args(Rule).index(rule)].unbind(1)
-        found = mask, *sides, similarity, crossing, embedding, *eigenpair.unbind(1)
-        return Mined(*map(restore, found))
-
-
-def _images_per_chunk(backend: Backend, patches: int, dtype: torch.dtype) -> int:
-    fitting = backend.chunk_bytes // (patches**2 * dtype.itemsize)
-    return max(fitting, min(torch.get_num_threads(), (1 << 30) // (4 * patches**2)), 1)
+        chosen = get_args(Rule).index(rule)
+        picked = *prototypes[:, chosen].unbind(1), places[:, chosen], similarity, crossing
+        return Mined(*map(restore, (mask, *picked, embedding, *eigenpair.unbind(1))))
 
 
 def _workspace(lengths: Tensor, floats: int) -> Tensor:

@@ -26,6 +26,13 @@ def gram(batch: Tensor) -> Tensor:
     return result
 
 
+def gram_chunks(backend: Backend, grids: Tensor) -> list[slice]:
+    """Runs of images whose affinities fit in bounded memory, with one at least for each thread."""
+    each = grids[..., 0].shape[1:].numel() ** 2 * backend.unit_format(grids).itemsize
+    step = max(backend.chunk_bytes // each, min(torch.get_num_threads(), (1 << 30) // each), 1)
+    return [slice(first, first + step) for first in range(0, len(grids), step)]
+
+
 def padded_unit_rows(backend: Backend, grids: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     """The patches of (images, rows, columns, width) at unit length, and their lengths.
 

@@ -1,4 +1,6 @@
-"""Brings a map to an image's own size."""
+"""Resizes pictures for the backbone, and maps back to the pictures."""
+
+from collections.abc import Sequence
 
 import torch
 
@@ -24,3 +26,37 @@ def upsample(
         result = source.new_empty(size, dtype=torch.float32 if threshold is None else torch.bool)
         backend_for(source).run("upsample", source, result, align_corners, threshold or 0.0)
         return restore(result)
+
+
+def crop(pictures: Sequence[Array], boxes: Array, side: int) -> Array:
+    """Resizes a box of each (rows, columns, 3) picture of bytes to (images, side, side, 3).
+
+    `boxes` is (images, 4): left, top, right and bottom, as fractions of the picture. Left beyond
+    right mirrors the crop. The filter is Pillow's antialiased bilinear one.
+    """
+    with as_caller(boxes) as restore:
+        corners = as_tensor(boxes, "boxes", "images, 4", [torch.float32])
+        if corners.shape != (len(pictures), 4) or side < 1:
+            raise ValueError(f"cannot crop {len(pictures)} pictures by {tuple(corners.shape)} to {side}")
+        crops = corners.new_empty((len(pictures), side, side, 3), dtype=torch.uint8)
+        backend = backend_for(corners)
+        for picture, box, out in zip(pictures, corners, crops, strict=True):
+            pixels = as_tensor(picture, "a picture", "rows, columns, 3", [torch.uint8], corners)
+            if pixels.shape[2] != 3 or not len(pixels):
+                raise ValueError(f"a picture must be (rows, columns, 3), not {tuple(pixels.shape)}")
+            backend.run("crop", pixels, box, out)
+        return restore(crops)
+
+
+def paste(wholes: Array, crops: Array, boxes: Array, side: int, crop_weight: float) -> Array:
+    """Blends the maps of `crop`'s results into those of the whole pictures.
+
+    Both are (images, n, n); the result is (images, side, side).
+    """
+    with as_caller(wholes) as restore:
+        below = as_tensor(wholes, "wholes", "images, n, n", [torch.float32])
+        above = as_tensor(crops, "crops", "images, n, n", [torch.float32], below)
+        corners = as_tensor(boxes, "boxes", "images, 4", [torch.float32], below)
+        pasted = below.new_empty((len(below), side, side))
+        backend_for(below).run("paste", below, above, corners, pasted, crop_weight)
+        return restore(pasted)

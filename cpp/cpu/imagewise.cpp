@@ -18,5 +18,6 @@ void for_each_image(const Context& context, const Problem& problem) {
 
 void run(const Context& context, const Split<float>& split) { for_each_image(context, split); }
 void run(const Context& context, const Pick<float>& pick) { for_each_image(context, pick); }
+void run(const Context& context, const Diffuse<float>& step) { for_each_image(context, step); }
 
 }  // namespace rise::cpu

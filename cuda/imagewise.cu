@@ -1,6 +1,6 @@
-// One block to an image, from degrees to prototypes (shared/split.h, shared/pick.h).
+// One block to an image (shared/split.h, shared/pick.h, shared/diffuse.h).
 //
-// Each block iterates until its own image has converged, so the host is never asked. The time goes
+// In a split, each block iterates until its own image has converged, so the host is never asked. The time goes
 // into streaming the affinity once per Lanczos step; a batch of a hundred images fills an H100.
 #include "cuda/launch.cuh"
 #include "cuda/team.cuh"
@@ -32,6 +32,13 @@ void run(const Context& context, const Pick<Unit>& pick) {
   for_each_image(context, pick, pick.patches);
 }
 
+template <class Unit>
+void run(const Context& context, const Diffuse<Unit>& diffuse) {
+  for_each_image(context, diffuse, diffuse.patches);
+}
+
+template void run(const Context&, const Diffuse<float>&);
+template void run(const Context&, const Diffuse<Half>&);
 template void run(const Context&, const Split<float>&);
 template void run(const Context&, const Split<Half>&);
 template void run(const Context&, const Pick<float>&);

@@ -1,0 +1,34 @@
+// Averages a map over each patch's look-alikes in its own image, weighted by softmax(cosine / T).
+#pragma once
+
+#include "shared/team.h"
+
+namespace rise {
+
+template <class Unit>
+struct Diffuse {
+  const Unit* cosines;  // [images, padded(patches), padded(patches)]
+  const float* maps;    // [images, patches]
+  float* workspace;     // [images, padded(patches)]
+  float* out;           // [images, patches]
+  int images, patches;
+  float temperature;
+};
+
+// A patch with no direction, which is unlike even itself, gets the plain mean.
+template <class Team, class Unit>
+RISE_SHARED void work_on_image(Team& team, const Diffuse<Unit>& diffuse, int64_t image) {
+  const int patches = diffuse.patches, stride = padded(patches);
+  const Matrix<Unit> cosines{diffuse.cosines + image * stride * stride, patches, stride};
+  const float* map = diffuse.maps + image * patches;
+  float *factors = diffuse.workspace + image * stride, *out = diffuse.out + image * patches;
+  const float sharpness = 1 / diffuse.temperature;
+  const auto weight = [=](float cosine) { return decay((1 - cosine) * sharpness); };
+
+  team.each(stride, [&](int i) { factors[i] = i < patches ? map[i] : 0; });
+  team.dots(cosines, factors, weight, [&](int i, float sum) { out[i] = sum; });
+  team.each(stride, [&](int i) { factors[i] = i < patches; });
+  team.dots(cosines, factors, weight, [&](int i, float total) { out[i] /= total; });
+}
+
+}  // namespace rise

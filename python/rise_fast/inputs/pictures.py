@@ -1,0 +1,128 @@
+"""Pictures from files, Pillow images, arrays and tensors, in the one form that recipes take."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from rise_fast.errors import ImageError
+from rise_fast.inputs.decoding import opened, to_bytes, to_rgb, upright
+from rise_fast.inputs.listing import Entry, Listing, describe_file
+
+# A large photograph is halved while its shorter side keeps this many pixels: twice the backbone's.
+WORKING_SIDE = 952
+
+Images = Any  # a folder, list file or picture; or many paths, Pillow images, arrays or tensors
+
+
+class InMemory(NamedTuple):
+    name: str
+    image: Any
+
+
+Source = Entry | InMemory
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    size: tuple[int, int]
+    """(height, width) of the upright original."""
+    pixels: Tensor = field(repr=False)
+    """(rows, columns, 3) bytes; fewer than `size` for a large photograph."""
+    file: Entry | None = None
+
+    @cached_property
+    def identity(self) -> object:
+        """Equal for two readings of the same picture."""
+        if self.file:
+            return self.file[1:]
+        return self.size, hashlib.sha256(self.pixels.cpu().numpy().data).digest()
+
+    def to(self, device: torch.device) -> "Picture":
+        return replace(self, pixels=self.pixels.to(device, non_blocking=True))
+
+
+def sources_of(images: Images) -> Iterable[Source]:
+    """What `images` holds, unread. Pictures in memory are named by their place."""
+    if isinstance(images, str | os.PathLike):
+        return Listing(images)
+    if isinstance(images, Listing):
+        return images
+    single = isinstance(images, Image.Image | Entry | InMemory)
+    if single or getattr(images, "ndim", None) in (2, 3):
+        images = [images]
+    if not isinstance(images, Iterable):
+        raise ImageError(type(images).__name__, "it is not a folder, a picture or a list of them")
+    return _named(images)
+
+
+def _named(images: Iterable[Any]) -> Iterator[Source]:
+    for place, image in enumerate(images):
+        if isinstance(image, Entry | InMemory):
+            yield image
+        elif isinstance(image, str | os.PathLike):
+            yield describe_file(str(Path(image).absolute()), Path(image).name)
+        else:
+            yield InMemory(str(place), image)
+
+
+def read_picture(source: Source, least_side: int = WORKING_SIDE) -> Picture:
+    if isinstance(source, Entry):
+        with opened(source.path) as image:
+            return _decode(image, source.name, least_side, source)
+    try:
+        if isinstance(source.image, Image.Image):
+            return _decode(source.image.copy(), source.name, least_side)
+        return _from_array(source, least_side)
+    except (OSError, TypeError, ValueError) as error:
+        raise ImageError(f"image {source.name}", str(error)) from error
+
+
+def _reduction(size: tuple[int, ...], least_side: int) -> int:
+    return next(factor for factor in (8, 4, 2, 1) if min(size) >= factor * least_side or factor == 1)
+
+
+def _decode(image: Image.Image, name: str, least_side: int, file: Entry | None = None) -> Picture:
+    width, height = image.size
+    factor = _reduction(image.size, least_side)
+    # A JPEG can be reduced while it is decoded, for a fraction of the work.
+    if factor > 1 and image.draft(None, (width // factor, height // factor)):
+        factor = 1
+    stored = image.size
+    turned = upright(image).size != stored
+    rgb = to_rgb(image)
+    pixels = torch.from_numpy(np.array(rgb.reduce(factor) if factor > 1 else rgb))
+    return Picture(name, (width, height) if turned else (height, width), pixels, file)
+
+
+def _from_array(source: InMemory, least_side: int) -> Picture:
+    array = source.image
+    if hasattr(array, "__cuda_array_interface__") and not isinstance(array, Tensor):
+        array = torch.from_dlpack(array)
+    if not isinstance(array, Tensor | np.ndarray):
+        raise TypeError(f"it is a {type(array).__name__}, not a picture")
+    if array.ndim == 3 and array.shape[0] in (1, 3, 4) and array.shape[2] not in (1, 3, 4):
+        array = array.permute(1, 2, 0) if isinstance(array, Tensor) else array.transpose(1, 2, 0)
+    shape = tuple(array.shape)
+    if len(shape) not in (2, 3) or shape[2:] not in ((), (1,), (3,), (4,)) or 0 in shape:
+        raise ValueError(f"its shape {shape} is not that of a grey, RGB or RGBA picture")
+
+    ready = shape[2:] == (3,) and _reduction(shape[:2], least_side) == 1
+    if isinstance(array, Tensor):
+        if ready and array.dtype == torch.uint8:
+            return Picture(source.name, shape[:2], array.contiguous())
+        array = array.detach().cpu()
+        array = (array.float() if array.is_floating_point() else array).numpy()
+    values = to_bytes(array[..., 0] if shape[2:] == (1,) else array)
+    if ready:
+        return Picture(source.name, shape[:2], torch.from_numpy(np.require(values, None, "CW")))
+    return _decode(Image.fromarray(values), source.name, least_side)
