@@ -102,8 +102,8 @@ class Settings:
     search: str = option(
         "exact", "faiss is approximate, and pays on huge libraries", choices=("exact", "faiss")
     )
-    fit_images: int = option(
-        4096, "the most images that a library is built from", type=int, least=1, metavar="N"
+    fit_images: int | None = option(
+        None, "the most images that a library is built from (default: 1,024, or 4,096 for rise)", type=int, least=1, metavar="N"
     )
     seed: int = option(0, "chooses those images", type=int, least=0)
     batch_size: int | None = option(

@@ -1,4 +1,4 @@
-"""Turns a DINOv2 checkpoint in the `transformers` layout into the weights of our network."""
+"""Turns a DINO or DINOv2 checkpoint in the `transformers` layout into the weights of our network."""
 
 from collections.abc import Mapping
 from math import isqrt
@@ -14,6 +14,10 @@ IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
 Linear = tuple[Tensor, Tensor]
 
+# A block's two norms and two MLP layers. The first DINO also has no layer scales.
+V2_NAMES = ("norm1", "norm2", "mlp.fc1", "mlp.fc2")
+V1_NAMES = ("layernorm_before", "layernorm_after", "intermediate.dense", "output.dense")
+
 
 def fold(checkpoint: Mapping[str, Tensor], shape: Architecture, grid: int) -> dict[str, Tensor]:
     """The state of a `VisionTransformer` that computes what `checkpoint` does, in fp32."""
@@ -25,16 +29,23 @@ def fold(checkpoint: Mapping[str, Tensor], shape: Architecture, grid: int) -> di
         "embed": _pixel_embedding(layer("embeddings.patch_embeddings.projection")),
         "norm": layer("layernorm"),
     }
+    is_v1 = f"encoder.layer.0.{V1_NAMES[0]}.weight" in checkpoint
     for index in range(shape.depth):
         old, new = f"encoder.layer.{index}", f"blocks.{index}"
         parts = [layer(f"{old}.attention.attention.{part}") for part in ("query", "key", "value")]
         qkv = torch.cat([part[0] for part in parts]), torch.cat([part[1] for part in parts])
-        scales = [checkpoint[f"{old}.layer_scale{number}.lambda1"].float() for number in (1, 2)]
+        norm1, norm2, expand, contract = (
+            layer(f"{old}.{name}") for name in (V1_NAMES if is_v1 else V2_NAMES)
+        )
+        scales = [
+            torch.ones(1) if is_v1 else checkpoint[f"{old}.layer_scale{number}.lambda1"].float()
+            for number in (1, 2)
+        ]
         layers |= {
-            f"{new}.qkv": _after_affine(qkv, *layer(f"{old}.norm1")),
+            f"{new}.qkv": _after_affine(qkv, *norm1),
             f"{new}.project": _before_scale(layer(f"{old}.attention.output.dense"), scales[0]),
-            f"{new}.expand": _after_affine(layer(f"{old}.mlp.fc1"), *layer(f"{old}.norm2")),
-            f"{new}.contract": _before_scale(layer(f"{old}.mlp.fc2"), scales[1]),
+            f"{new}.expand": _after_affine(expand, *norm2),
+            f"{new}.contract": _before_scale(contract, scales[1]),
         }
 
     positions = checkpoint["embeddings.position_embeddings"][0].float()
@@ -79,6 +90,6 @@ def _resized_positions(positions: Tensor, grid: int, has_registers: bool) -> Ten
     if has_registers:
         planes = functional.interpolate(planes, (grid, grid), mode="bicubic", antialias=True)
     else:
-        # DINOv2 resizes by this factor, which samples other points than a target size would.
+        # DINO resizes by this factor, which samples other points than a target size would.
         planes = functional.interpolate(planes, scale_factor=(grid + 0.1) / trained, mode="bicubic")
     return planes.flatten(2)[0].T.contiguous()

@@ -12,7 +12,7 @@ import stat
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from rise_fast.errors import RiseError, some_of
 from rise_fast.settings import StrPath
@@ -29,7 +29,9 @@ LIST_SUFFIXES = frozenset({".txt", ".lst", ".list"})
 
 # A folder that holds RUN_STATE is a run folder, and its outputs are not pictures to label.
 RUN_STATE = ".rise-fast"
-RUN_OUTPUTS = ("masks", "soft", "report")
+RUN_OUTPUTS = ("masks", "soft")
+
+Named = TypeVar("Named", bound=Any)
 
 
 class Entry(NamedTuple):
@@ -52,7 +54,10 @@ def split_suffix(name: str) -> tuple[str, str]:
 
 def stem_key(name: str) -> bytes:
     """What pairs a picture with its mask. macOS spells accents apart from their letters."""
-    return os.fsencode(unicodedata.normalize("NFC", split_suffix(name)[0]))
+    stem, suffix = split_suffix(name)
+    # A raw file beside its JPEG gets no mask, so it must not clash with it.
+    key = f"{name}/" if suffix in UNREADABLE_SUFFIXES else stem
+    return os.fsencode(unicodedata.normalize("NFC", key))
 
 
 def name_hash(name: str, seed: int = 0) -> int:
@@ -105,11 +110,8 @@ class Listing:
         return Entry(name, f"{self.root}/{name}", row[1], row[2])
 
     def _row(self, name: str) -> tuple[bytes, bytes, int, int]:
-        # A raw file beside its JPEG gets no mask, so it cannot clash with it.
-        unreadable = split_suffix(name)[1] in UNREADABLE_SUFFIXES
         entry = describe_file(f"{self.root}/{name}", name)
-        key = os.fsencode(f"{name}/") if unreadable else stem_key(name)
-        return key, os.fsencode(name), entry.size, entry.modified
+        return stem_key(name), os.fsencode(name), entry.size, entry.modified
 
 
 def describe_file(path: str, name: str) -> Entry:
@@ -121,7 +123,7 @@ def describe_file(path: str, name: str) -> Entry:
     return Entry(name, path, size, status.st_mtime_ns)
 
 
-def sample(entries: Iterable[Entry], count: int, seed: int) -> list[Entry]:
+def sample(entries: Iterable[Named], count: int, seed: int) -> list[Named]:
     """A seeded choice of at most `count`, in random order."""
     return heapq.nsmallest(count, entries, key=lambda entry: name_hash(entry.name, seed))
 

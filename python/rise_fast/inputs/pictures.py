@@ -2,9 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -40,15 +39,11 @@ class Picture:
     """(rows, columns, 3) bytes; fewer than `size` for a large photograph."""
     file: Entry | None = None
 
-    @cached_property
-    def identity(self) -> object:
+    def identity(self) -> Hashable:
         """Equal for two readings of the same picture."""
         if self.file:
             return self.file[1:]
         return self.size, hashlib.sha256(self.pixels.cpu().numpy().data).digest()
-
-    def to(self, device: torch.device) -> "Picture":
-        return replace(self, pixels=self.pixels.to(device, non_blocking=True))
 
 
 def sources_of(images: Images) -> Iterable[Source]:

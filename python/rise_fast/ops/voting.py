@@ -99,3 +99,12 @@ def _checked_sides(library: HasPrototypes | tuple[Array, Array], views: Tensor) 
                 f"the {name} prototypes have width {side.shape[1]}, the features {views.shape[-1]}"
             )
     return sides
+
+
+def turned_back(view_maps: Tensor) -> Tensor:
+    """Undoes `make_views` on (images, views, rows, columns) maps."""
+    _, count, rows, columns = view_maps.shape
+    places = torch.arange(rows * columns, device=view_maps.device).view(1, rows, columns)
+    origins = torch.cat([turn(places).flatten(1) for turn in _VIEWS[:count]])
+    flat = view_maps.flatten(2)
+    return flat.gather(2, origins.argsort(1).expand_as(flat)).view_as(view_maps)

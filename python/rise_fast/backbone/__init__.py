@@ -1,0 +1,73 @@
+"""Pixels to patch features: a DINO network, at a chosen precision, on torch or ONNX Runtime."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from rise_fast.backbone import onnx_runtime
+from rise_fast.backbone.checkpoint import Checkpoint, Identity
+from rise_fast.backbone.graphs import Graphed
+from rise_fast.backbone.network import VisionTransformer
+from rise_fast.backbone.quantised import QuantisedBlocks
+from rise_fast.devices import choose_precision, fast_precisions
+from rise_fast.settings import StrPath
+
+__all__ = ["Backbone", "Identity"]
+
+FORMATS = {
+    "fp32": torch.float32,
+    "fp16": torch.float16,
+    "bf16": torch.bfloat16,
+    "fp8": torch.float8_e4m3fn,
+    "int8": torch.int8,
+}
+
+
+class Backbone:
+    """The network is loaded on first use; its identity is known at once."""
+
+    def __init__(
+        self, name: StrPath, device: torch.device, precision: str = "auto", runtime: str = "torch"
+    ) -> None:
+        self.device = device
+        exported = Path(name).suffix.lower() == ".onnx"
+        self._source = onnx_runtime.Exported(Path(name)) if exported else Checkpoint(str(name))
+        self.identity = self._source.identity
+        self.runtime = "onnx" if exported else runtime
+        if self.runtime == "onnx":
+            self.precision = onnx_runtime.choose_precision(precision, device, self._source)
+        else:
+            self.precision = choose_precision(precision, device)
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        """(images, side, side, 3) bytes to (images, grid, grid, width), in fp32 or else fp16."""
+        # On the CPU one image's activations stay in the cache, and a batch's do not.
+        parts = pixels.split(1) if pixels.is_cpu else [pixels]
+        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+            features = [self._network(part) for part in parts]
+        joined = features[0] if len(features) == 1 else torch.cat(features)
+        return joined if self.precision == "fp32" else joined.half()
+
+    @cached_property
+    def _network(self) -> Callable[[Tensor], Tensor]:
+        source = self._source
+        if isinstance(source, onnx_runtime.Exported):
+            return source.session(self.device)
+        if self.runtime == "onnx":
+            return onnx_runtime.cached_export(source, self.precision).session(self.device)
+        network = at_precision(source.network(), self.precision, self.device)
+        return Graphed(network) if self.device.type == "cuda" else network
+
+
+def at_precision(network: VisionTransformer, precision: str, device: torch.device) -> VisionTransformer:
+    dtype = FORMATS[precision]
+    if dtype.itemsize > 1:
+        return network.to(device, dtype)
+    wide = precision == "int8" and "bf16" not in fast_precisions(device)
+    carrier = torch.float32 if wide else torch.bfloat16
+    blocks, network.blocks = network.blocks.to(device), torch.nn.Identity()
+    network.to(device, carrier).blocks = QuantisedBlocks(blocks, dtype, carrier)
+    return network

@@ -1,0 +1,155 @@
+"""Spreads both stages over GPUs and machines with Ray Data.
+
+Workers read the pictures, so all must see them under the same paths. They send back prototypes
+and encoded masks, and only the process that started the job writes the run folder.
+"""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from rise_fast.concurrency import core_count
+from rise_fast.engine import OnError
+from rise_fast.errors import ImageError, RiseError, import_extra
+from rise_fast.inputs.listing import Entry
+from rise_fast.inputs.pictures import Source
+from rise_fast.jobs.outcomes import outcomes_of
+from rise_fast.labeler import Labeler
+from rise_fast.library import Library
+from rise_fast.runs.encoding import Outcome
+
+LOCAL = "local"
+ENTRIES_PER_ROUND = 200_000  # bounds what the driver holds; workers start anew for each round
+MOST_PER_TASK = 512
+
+
+@dataclass
+class Parcel:
+    """Keeps Ray from taking its content apart into columns."""
+
+    content: Any
+
+
+def _column(content: Any) -> dict[str, np.ndarray]:
+    return {"parcel": np.array([Parcel(content)], object)}
+
+
+class Worker:
+    """Runs `step` of fitting, or labels where that is None."""
+
+    def __init__(self, options: dict[str, Any], threads: int, step: str | None, shared: Any) -> None:
+        torch.set_num_threads(threads)
+        self.options, self.step = options, step
+        self.arguments = import_extra("ray", "ray").get(shared[0])
+        self.labeler: Labeler | None = None
+
+    def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        try:
+            return _column(self._work(batch["parcel"][0].content))
+        except RiseError as error:  # the user's to read, without Ray's traceback
+            return _column(RiseError(str(error)))
+
+    def _work(self, entries: list[Entry]) -> tuple[list[Any], list[Any], dict[str, float]]:
+        if self.labeler is None:
+            library = self.arguments[0] if self.step is None else None
+            self.labeler = Labeler(**self.options | {"library": library, "cache_gb": 0})
+        failures: list[Any] = []
+        if self.step is None:
+            outcomes = list(outcomes_of(self.labeler, entries, self.arguments[1]))
+        else:
+            running = self.labeler.run_step(
+                self.step, entries, self.arguments, lambda *failure: failures.append(failure)
+            )
+            outcomes = list(running)
+        return outcomes, failures, self.labeler.clock.take()
+
+
+class Cluster:
+    """A connection to Ray, with one `Labeler` for each GPU, or for each machine if there are none."""
+
+    def __init__(
+        self, address: str, workers: int | None, driver: Labeler, options: dict[str, Any]
+    ) -> None:
+        if workers is not None and workers < 1:
+            raise RiseError(f"Ray needs at least one worker, not {workers}")
+        self._address, self._workers, self._driver = address, workers, driver
+        self._options = options | {"backbone": driver.backbone.identity.name}
+        self._options["recipe"] = driver.settings.recipe
+
+    def __enter__(self) -> Self:
+        if self._address == LOCAL:
+            # Ray reads these as it is imported. The first keeps all its services on loopback.
+            os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+            os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        self._ray = ray = import_extra("ray", "ray")
+        self._data = import_extra("ray.data", "ray")
+        self._started = not ray.is_initialized()
+        if self._started:
+            own = {"include_dashboard": False, "_node_ip_address": "127.0.0.1", "num_cpus": core_count()}
+            try:
+                arguments = own if self._address == LOCAL else {}
+                ray.init(self._address, logging_level=logging.ERROR, log_to_driver=False, **arguments)
+            except (ConnectionError, ValueError) as error:
+                raise RiseError(f"cannot reach Ray at {self._address}: {error}") from error
+        logging.getLogger("ray.data").setLevel(logging.ERROR)
+
+        resources = ray.cluster_resources()
+        gpus = 0 if self._options.get("device") == "cpu" else int(resources.get("GPU", 0))
+        self._count = self._workers or gpus or sum(node["Alive"] for node in ray.nodes())
+        cores = resources.get("CPU", 1) / self._count
+        self._threads = max(1, int(cores))
+        self._share = {"num_cpus": min(1, cores), "num_gpus": min(1, gpus / self._count)}
+        if gpus:
+            self._options["device"] = "cuda"
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._started:
+            self._ray.shutdown()
+
+    def run_step(
+        self, step: str, sources: Sequence[Source], arguments: tuple[Any, ...], on_error: OnError
+    ) -> Iterator[Any]:
+        """As `Labeler.run_step`."""
+        for outcomes, failures in self._map(sources, step, arguments):
+            yield from outcomes
+            for source, error in failures:
+                if on_error is None:
+                    raise ImageError(error.name, error.cause)
+                on_error(source, error)
+
+    def outcomes(self, entries: Iterable[Entry], soft: bool) -> Iterator[Outcome]:
+        for outcomes, _ in self._map(entries, None, (self._driver.library, soft)):
+            yield from outcomes
+
+    def _map(
+        self, sources: Iterable[Source], step: str | None, arguments: tuple[Any, ...]
+    ) -> Iterator[tuple[list[Any], list[Any]]]:
+        portable = tuple(item.to("cpu") if isinstance(item, Library) else item for item in arguments)
+        shared, remaining = [self._ray.put(portable)], iter(sources)
+        while entries := list(islice(remaining, ENTRIES_PER_ROUND * self._count)):
+            size = min(max(len(entries) // (4 * self._count), 1), MOST_PER_TASK)
+            tasks = [{"parcel": Parcel(entries[i : i + size])} for i in range(0, len(entries), size)]
+            dataset = self._data.from_items(tasks, override_num_blocks=len(tasks))
+            dataset.context.enable_progress_bars = False
+            dataset.context.print_on_execution_start = False
+            mapped = dataset.map_batches(
+                Worker,
+                fn_constructor_args=(self._options, self._threads, step, shared),
+                batch_size=1,
+                compute=self._data.ActorPoolStrategy(size=min(self._count, len(tasks))),
+                scheduling_strategy="SPREAD",
+                **self._share,
+            )
+            for row in mapped.iter_rows():
+                if isinstance(content := row["parcel"].content, RiseError):
+                    raise content
+                outcomes, failures, seconds = content
+                self._driver.clock.add(seconds)
+                yield outcomes, failures

@@ -1,0 +1,17 @@
+"""Progress bars."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from tqdm.auto import tqdm
+
+Item = TypeVar("Item")
+
+
+def track(
+    items: Iterable[Item], title: str, total: int | None, shown: bool, unit: str = "image"
+) -> Iterator[Item]:
+    """A terminal is redrawn often, and a log file twice a minute."""
+    interval = 0.1 if sys.stderr and sys.stderr.isatty() or "ipykernel" in sys.modules else 30
+    return iter(tqdm(items, title, total, unit=unit, disable=not shown, mininterval=interval))

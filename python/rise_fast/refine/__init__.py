@@ -1,0 +1,1 @@
+"""The steps that the refined recipe adds to RISE, each on tensors and with one job."""

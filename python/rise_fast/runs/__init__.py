@@ -1,0 +1,1 @@
+"""Run folders: what `label` and `predict` write, and what `train` and `export` read."""
