@@ -12,6 +12,7 @@ from rise_fast.ops.backend import NO_CUDA_KERNELS
 from rise_fast.ops.transformer import cpu_features
 
 OLDEST_GPU = (7, 5)
+FLOAT_FORMATS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 def cuda_obstacle(index: int = 0) -> str | None:
@@ -88,3 +89,12 @@ def free_memory(device: torch.device) -> int:
 
 def describe(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else "the CPU"
+
+
+def float_format(precision: str, device: torch.device) -> torch.dtype:
+    """For the networks that have no 8-bit form. bf16 is taken over fp16 for its range."""
+    if precision == "auto":
+        precision = "bf16" if "bf16" in fast_precisions(device) else "fp32"
+    if precision not in FLOAT_FORMATS:
+        raise RiseError(f"the precision must be auto, fp32, fp16 or bf16, not {precision!r}")
+    return FLOAT_FORMATS[precision]

@@ -102,7 +102,10 @@ class Engine(ABC):
             yield Result(source.name, size, confidence, source, soft_map, self.align_corners)
 
     def _in_batches(
-        self, step: Callable[[Sequence[Scene]], Outcome], sources: Iterable[Source], on_error: OnError
+        self,
+        step: Callable[[Sequence[Scene]], Outcome],
+        sources: Iterable[Source],
+        on_error: OnError,
     ) -> Iterator[tuple[list[Loaded], Outcome]]:
         for batch in batches(self._load_all(sources, on_error), lambda: self.batch_size):
             while batch:

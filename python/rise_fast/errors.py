@@ -21,6 +21,10 @@ class ImageError(RiseError):
         return f"{self.name}: {self.cause}"
 
 
+class WeightsError(RiseError):
+    """A network's weights cannot be fetched."""
+
+
 class RiseWarning(UserWarning):
     """The work goes on, but not as the user probably expects."""
 
@@ -37,6 +41,6 @@ def import_extra(module: str, extra: str) -> Any:
         return import_module(module)
     except ImportError as error:
         raise RiseError(
-            f'{module} cannot be imported ({error}). In the rise-fast folder, run: '
+            f"{module} cannot be imported ({error}). In the rise-fast folder, run: "
             f'pip install ".[{extra}]"'
         ) from error

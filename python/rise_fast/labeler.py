@@ -38,17 +38,23 @@ class Labeler(Engine):
     ) -> None:
         asked = Settings(**options)
         device = choose_device(asked.device)
-        given = library if library is None or isinstance(library, Library) else Library.load(library)
+        given = (
+            library if library is None or isinstance(library, Library) else Library.load(library)
+        )
         self.settings = settings = recipes.resolve(asked, given)
         self._guides = None if settings.coarse_masks is None else Guides(settings.coarse_masks)
-        self.backbone = Backbone(str(settings.backbone), device, settings.precision, settings.runtime)
+        self.backbone = Backbone(
+            str(settings.backbone), device, settings.precision, settings.runtime
+        )
         super().__init__(device, settings.batch_size or self._fitting_batch(), progress)
 
         budget = free_memory(device) / 4 if settings.cache_gb is None else settings.cache_gb * 1e9
         self._embed = Embedder(self.backbone, self.clock, int(budget))
         self._recipe = recipes.RECIPES[str(settings.recipe)](settings, self._embed, self.clock)
         self.align_corners = self._recipe.align_corners and not settings.sam
-        self._sam = SamRefiner(str(settings.sam), device, settings.precision) if settings.sam else None
+        self._sam = (
+            SamRefiner(str(settings.sam), device, settings.precision) if settings.sam else None
+        )
         self._library: Library | None = None
         if given is not None:
             self.library = given
@@ -65,12 +71,16 @@ class Labeler(Engine):
         recipes.resolve(self.settings, library)
         size = len(library.foreground) + len(library.background)
         if size and self._recipe.top_k(library) > size:
-            raise RiseError(f"top_k is {self.settings.top_k}, but the library has {size} prototypes")
+            raise RiseError(
+                f"top_k is {self.settings.top_k}, but the library has {size} prototypes"
+            )
         if doubt := library.survey.get("doubt"):
             warnings.warn(doubt, RiseWarning, stacklevel=3)
         self._library = library.to(self.device)
 
-    def fit(self, images: Images, on_error: OnError = None, runner: StepRunner | None = None) -> Self:
+    def fit(
+        self, images: Images, on_error: OnError = None, runner: StepRunner | None = None
+    ) -> Self:
         """Builds the library from a seeded sample of `images`, which are as in `predict`.
 
         A `runner` takes the place of `run_step`, to spread the work over other machines.
@@ -94,12 +104,16 @@ class Labeler(Engine):
         local = [item.to(self.device) if isinstance(item, Library) else item for item in arguments]
         self._embed.keeping = True
         try:
-            for _, outcomes in self._in_batches(lambda scenes: method(scenes, *local), sources, on_error):
+            for _, outcomes in self._in_batches(
+                lambda scenes: method(scenes, *local), sources, on_error
+            ):
                 yield from outcomes
         finally:
             self._embed.keeping = False
 
-    def _survey(self, sources: Iterable[Source], runner: StepRunner, on_error: OnError) -> "_Survey":
+    def _survey(
+        self, sources: Iterable[Source], runner: StepRunner, on_error: OnError
+    ) -> "_Survey":
         unguided = 0
 
         def guided() -> Iterator[Source]:

@@ -21,7 +21,12 @@ ELEMENT_TYPES = {"tensor(float)": torch.float32, "tensor(float16)": torch.float1
 
 
 def export(
-    module: nn.Module, side: int, dtype: torch.dtype, output: str, details: Mapping[str, Any], path: Path
+    module: nn.Module,
+    side: int,
+    dtype: torch.dtype,
+    output: str,
+    details: Mapping[str, Any],
+    path: Path,
 ) -> float:
     """Exports an fp32 module that takes (batch, side, side, 3) bytes. Returns the relative error."""
     for package in ("onnx", "onnxscript", "onnxruntime"):

@@ -28,7 +28,9 @@ class Stopwatch:
         stream = torch.cuda.current_stream(device)
         start = stream.record_event(torch.cuda.Event(enable_timing=True))
         yield
-        self._events.append((name, start, stream.record_event(torch.cuda.Event(enable_timing=True))))
+        self._events.append(
+            (name, start, stream.record_event(torch.cuda.Event(enable_timing=True)))
+        )
         self._collect(wait=False)
 
     def add(self, seconds: dict[str, float]) -> None:

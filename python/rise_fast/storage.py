@@ -80,7 +80,9 @@ class Format:
     ) -> None:
         from safetensors.torch import save
 
-        stored = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+        stored = {
+            name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()
+        }
         metadata = {"details": json.dumps(details), "digest": digest(stored, details)}
         with replacing(path, sole_writer) as file:
             file.write(save(stored, self.stamp | metadata))

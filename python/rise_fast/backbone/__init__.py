@@ -12,18 +12,12 @@ from rise_fast.backbone.checkpoint import Checkpoint, Identity
 from rise_fast.backbone.graphs import Graphed
 from rise_fast.backbone.network import VisionTransformer
 from rise_fast.backbone.quantised import QuantisedBlocks
-from rise_fast.devices import choose_precision, fast_precisions
+from rise_fast.devices import FLOAT_FORMATS, choose_precision, fast_precisions
 from rise_fast.settings import StrPath
 
 __all__ = ["Backbone", "Identity"]
 
-FORMATS = {
-    "fp32": torch.float32,
-    "fp16": torch.float16,
-    "bf16": torch.bfloat16,
-    "fp8": torch.float8_e4m3fn,
-    "int8": torch.int8,
-}
+FORMATS = FLOAT_FORMATS | {"fp8": torch.float8_e4m3fn, "int8": torch.int8}
 
 
 class Backbone:
@@ -62,7 +56,9 @@ class Backbone:
         return Graphed(network) if self.device.type == "cuda" else network
 
 
-def at_precision(network: VisionTransformer, precision: str, device: torch.device) -> VisionTransformer:
+def at_precision(
+    network: VisionTransformer, precision: str, device: torch.device
+) -> VisionTransformer:
     dtype = FORMATS[precision]
     if dtype.itemsize > 1:
         return network.to(device, dtype)

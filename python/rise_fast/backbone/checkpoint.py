@@ -13,7 +13,8 @@ from torch import Tensor
 
 from rise_fast.backbone.folding import fold
 from rise_fast.backbone.network import Architecture, VisionTransformer
-from rise_fast.errors import RiseError
+from rise_fast.errors import RiseError, WeightsError
+from rise_fast.settings import RANDOM
 from rise_fast.storage import digest
 
 SHAPES = {
@@ -21,7 +22,6 @@ SHAPES = {
     "dinov2-base": Architecture(768, 12, 12, 3072),
     "dinov2-large": Architecture(1024, 24, 16, 4096),
 }
-RANDOM = "random:"  # before a name of SHAPES: untrained weights, for timing without a network
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 NOMINAL_SIDE = 476  # rounded to whole patches: 476 for patches of 14, 480 for 16
 
@@ -104,7 +104,7 @@ def _locate(name: str, candidates: tuple[str, ...]) -> Path:
         return Path(hub.hf_hub_download(repository, candidates[-1]))
     except Exception as error:  # the hub's client raises its transport's errors too
         cause = str(error).strip().partition("\n")[0]
-        raise RiseError(
+        raise WeightsError(
             f"the backbone {name} is not a folder, and fetching {repository} failed: {cause}"
         ) from error
 
@@ -119,7 +119,9 @@ def _read_shape(path: Path) -> Architecture:
             width=width,
             depth=config["num_hidden_layers"],
             heads=config["num_attention_heads"],
-            hidden=config["intermediate_size"] if kind == "vit" else int(config["mlp_ratio"] * width),
+            hidden=config["intermediate_size"]
+            if kind == "vit"
+            else int(config["mlp_ratio"] * width),
             patch=config["patch_size"],
             registers=config.get("num_register_tokens", 0),
             norm_eps=config["layer_norm_eps"],

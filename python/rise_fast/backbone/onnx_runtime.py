@@ -35,12 +35,16 @@ class Exported:
 def export(checkpoint: Checkpoint, precision: str, path: Path) -> float:
     details = {"backbone": asdict(checkpoint.identity), "precision": precision}
     side = checkpoint.identity.side
-    return onnx_files.export(checkpoint.network(), side, FORMATS[precision], "features", details, path)
+    return onnx_files.export(
+        checkpoint.network(), side, FORMATS[precision], "features", details, path
+    )
 
 
 def cached_export(checkpoint: Checkpoint, precision: str) -> Exported:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rise-fast")
-    path = cache / f"{checkpoint.identity.fingerprint}-{precision}-v{onnx_files.FORMAT.version}.onnx"
+    path = (
+        cache / f"{checkpoint.identity.fingerprint}-{precision}-v{onnx_files.FORMAT.version}.onnx"
+    )
     if not path.exists():
         export(checkpoint, precision, path)
     return Exported(path)

@@ -23,9 +23,13 @@ class QuantisedLinear(nn.Module):
         largest = weight.abs().amax() if one_scale else weight.abs().amax(1)
         scales = largest.clamp_min(1e-30) / (127 if dtype == torch.int8 else 448)
         weight = weight / scales[..., None]
-        self.register_buffer("weight", (weight.round() if dtype == torch.int8 else weight).to(dtype))
+        self.register_buffer(
+            "weight", (weight.round() if dtype == torch.int8 else weight).to(dtype)
+        )
         self.register_buffer("scales", scales)
-        self.register_buffer("bias", (linear.bias.bfloat16() if one_scale else linear.bias).detach())
+        self.register_buffer(
+            "bias", (linear.bias.bfloat16() if one_scale else linear.bias).detach()
+        )
         self.register_buffer("one", scales.new_ones(()))
 
     def forward(self, rows: Scaled) -> tuple[Scaled, Tensor, Tensor]:

@@ -21,7 +21,9 @@ def opened(path: str | Path) -> Iterator[Image.Image]:
     file = Path(path)
     try:
         if file.suffix.lower() in UNREADABLE_SUFFIXES:
-            raise ValueError(f"{file.suffix[1:].upper()} is not supported; convert it to JPEG or PNG")
+            raise ValueError(
+                f"{file.suffix[1:].upper()} is not supported; convert it to JPEG or PNG"
+            )
         if not file.stat().st_size:
             raise ValueError("the file is empty")
         with Image.open(file, formats=FORMATS) as image:
@@ -33,7 +35,9 @@ def opened(path: str | Path) -> Iterator[Image.Image]:
     except UnidentifiedImageError:
         raise ImageError(path, "it is damaged, or not a picture in a format that we read") from None
     except Exception as error:  # Pillow's decoders raise many kinds on damaged data
-        raise ImageError(path, getattr(error, "strerror", None) or str(error) or repr(error)) from error
+        raise ImageError(
+            path, getattr(error, "strerror", None) or str(error) or repr(error)
+        ) from error
 
 
 def upright(image: Image.Image) -> Image.Image:

@@ -26,7 +26,9 @@ class Guides:
         try:
             if not isinstance(self.source, Listing):
                 drawn = self.source(Image.fromarray(picture.pixels.cpu().numpy()))
-                mask = Image.fromarray(as_mask(drawn)).resize((columns, rows), Image.Resampling.BILINEAR)
+                mask = Image.fromarray(as_mask(drawn)).resize(
+                    (columns, rows), Image.Resampling.BILINEAR
+                )
                 return np.asarray(mask)
             entry = self.source.find(picture.name)
             return entry and fitted_to(read_mask(entry.path), (rows, columns), entry.path)

@@ -62,7 +62,9 @@ def stem_key(name: str) -> bytes:
 
 def name_hash(name: str, seed: int = 0) -> int:
     """Orders names at random, the same way on every machine and whatever their suffix."""
-    return int.from_bytes(hashlib.blake2b(b"%d/%s" % (seed, stem_key(name)), digest_size=8).digest())
+    return int.from_bytes(
+        hashlib.blake2b(b"%d/%s" % (seed, stem_key(name)), digest_size=8).digest()
+    )
 
 
 class Listing:

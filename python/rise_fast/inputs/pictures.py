@@ -83,7 +83,9 @@ def read_picture(source: Source, least_side: int = WORKING_SIDE) -> Picture:
 
 
 def _reduction(size: tuple[int, ...], least_side: int) -> int:
-    return next(factor for factor in (8, 4, 2, 1) if min(size) >= factor * least_side or factor == 1)
+    return next(
+        factor for factor in (8, 4, 2, 1) if min(size) >= factor * least_side or factor == 1
+    )
 
 
 def _decode(image: Image.Image, name: str, least_side: int, file: Entry | None = None) -> Picture:

@@ -43,7 +43,9 @@ def _column(content: Any) -> dict[str, np.ndarray]:
 class Worker:
     """Runs `step` of fitting, or labels where that is None."""
 
-    def __init__(self, options: dict[str, Any], threads: int, step: str | None, shared: Any) -> None:
+    def __init__(
+        self, options: dict[str, Any], threads: int, step: str | None, shared: Any
+    ) -> None:
         torch.set_num_threads(threads)
         self.options, self.step = options, step
         self.arguments = import_extra("ray", "ray").get(shared[0])
@@ -91,10 +93,16 @@ class Cluster:
         self._data = import_extra("ray.data", "ray")
         self._started = not ray.is_initialized()
         if self._started:
-            own = {"include_dashboard": False, "_node_ip_address": "127.0.0.1", "num_cpus": core_count()}
+            own = {
+                "include_dashboard": False,
+                "_node_ip_address": "127.0.0.1",
+                "num_cpus": core_count(),
+            }
             try:
                 arguments = own if self._address == LOCAL else {}
-                ray.init(self._address, logging_level=logging.ERROR, log_to_driver=False, **arguments)
+                ray.init(
+                    self._address, logging_level=logging.ERROR, log_to_driver=False, **arguments
+                )
             except (ConnectionError, ValueError) as error:
                 raise RiseError(f"cannot reach Ray at {self._address}: {error}") from error
         logging.getLogger("ray.data").setLevel(logging.ERROR)
@@ -131,11 +139,15 @@ class Cluster:
     def _map(
         self, sources: Iterable[Source], step: str | None, arguments: tuple[Any, ...]
     ) -> Iterator[tuple[list[Any], list[Any]]]:
-        portable = tuple(item.to("cpu") if isinstance(item, Library) else item for item in arguments)
+        portable = tuple(
+            item.to("cpu") if isinstance(item, Library) else item for item in arguments
+        )
         shared, remaining = [self._ray.put(portable)], iter(sources)
         while entries := list(islice(remaining, ENTRIES_PER_ROUND * self._count)):
             size = min(max(len(entries) // (4 * self._count), 1), MOST_PER_TASK)
-            tasks = [{"parcel": Parcel(entries[i : i + size])} for i in range(0, len(entries), size)]
+            tasks = [
+                {"parcel": Parcel(entries[i : i + size])} for i in range(0, len(entries), size)
+            ]
             dataset = self._data.from_items(tasks, override_num_blocks=len(tasks))
             dataset.context.enable_progress_bars = False
             dataset.context.print_on_execution_start = False

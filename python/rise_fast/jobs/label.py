@@ -52,7 +52,9 @@ def label(
     labeler = _labeler(ray, library=library, progress=progress, **options)
     given = None if library is None else labeler.library
     if not folder.exists() and folder.library_path.exists() and not _holds_library(folder, given):
-        raise RiseError(f"will not overwrite {folder.library_path}; give it as the library to use it")
+        raise RiseError(
+            f"will not overwrite {folder.library_path}; give it as the library to use it"
+        )
 
     with ExitStack() as stack:
         writer = stack.enter_context(RunWriter(folder, listing, part, soft))
@@ -142,7 +144,9 @@ def _labeler(ray: str | None, **options: Any) -> Labeler:
 
 
 def _settings_of(labeler: Labeler) -> dict[str, Any]:
-    settings = {name: getattr(labeler.settings, name) for name in LABELLING_SETTINGS + FITTING_SETTINGS}
+    settings = {
+        name: getattr(labeler.settings, name) for name in LABELLING_SETTINGS + FITTING_SETTINGS
+    }
     guides = labeler.settings.coarse_masks
     if guides is not None:
         guides = getattr(guides, "__name__", "function") if callable(guides) else Path(guides).name
@@ -184,7 +188,9 @@ def _join_run(writer: RunWriter, settings: dict[str, Any], given: Library | None
     expected = folder.description().get("library")
     if not folder.library_path.exists():
         if expected and (given is None or given.digest != expected):
-            raise RiseError(f"{folder.library_path} is missing, and the run's masks were made with it")
+            raise RiseError(
+                f"{folder.library_path} is missing, and the run's masks were made with it"
+            )
         if given is not None:
             _store_library(folder, given)
         return given

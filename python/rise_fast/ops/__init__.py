@@ -10,4 +10,16 @@ from rise_fast.ops.smoothing import diffuse, smooth
 from rise_fast.ops.token_cut import token_cut
 from rise_fast.ops.voting import Prototypes, make_views, vote
 
-__all__ = ["Mined", "Prototypes", "crop", "diffuse", "make_views", "mine", "paste", "smooth", "token_cut", "upsample", "vote"]
+__all__ = [
+    "Mined",
+    "Prototypes",
+    "crop",
+    "diffuse",
+    "make_views",
+    "mine",
+    "paste",
+    "smooth",
+    "token_cut",
+    "upsample",
+    "vote",
+]

@@ -28,16 +28,22 @@ def upsample(
         return restore(result)
 
 
-def crop(pictures: Sequence[Array], boxes: Array, side: int) -> Array:
+def crop(pictures: Sequence[Array], boxes: Array | None, side: int) -> Array:
     """Resizes a box of each (rows, columns, 3) picture of bytes to (images, side, side, 3).
 
     `boxes` is (images, 4): left, top, right and bottom, as fractions of the picture. Left beyond
-    right mirrors the crop. The filter is Pillow's antialiased bilinear one.
+    right mirrors the crop, and None takes each picture whole. The filter is Pillow's antialiased bilinear one.
     """
-    with as_caller(boxes) as restore:
-        corners = as_tensor(boxes, "boxes", "images, 4", [torch.float32])
+    with as_caller(pictures[0]) as restore:
+        first = as_tensor(pictures[0], "a picture", "rows, columns, 3", [torch.uint8])
+        if boxes is None:
+            boxes = first.new_zeros((len(pictures), 4), dtype=torch.float32)
+            boxes[:, 2:] = 1
+        corners = as_tensor(boxes, "boxes", "images, 4", [torch.float32], first)
         if corners.shape != (len(pictures), 4) or side < 1:
-            raise ValueError(f"cannot crop {len(pictures)} pictures by {tuple(corners.shape)} to {side}")
+            raise ValueError(
+                f"cannot crop {len(pictures)} pictures by {tuple(corners.shape)} to {side}"
+            )
         crops = corners.new_empty((len(pictures), side, side, 3), dtype=torch.uint8)
         backend = backend_for(corners)
         for picture, box, out in zip(pictures, corners, crops, strict=True):

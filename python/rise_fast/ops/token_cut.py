@@ -23,10 +23,21 @@ def token_cut(features: Array, threshold: float = 0.2) -> Array:
         for part in gram_chunks(backend, grids):
             unit, lengths = padded_unit_rows(backend, grids[part], torch.float32)
             cosines = gram(unit)
-            edges = torch.where(cosines > threshold, 1.0, WEAK_EDGE + 0 * cosines)  # padding stays NaN
-            workspace = lengths.new_empty((len(unit), _native.split_workspace(embedding[0].numel())))
-            unused = torch.empty_like(embedding[part], dtype=torch.bool), lengths.new_empty(len(unit), 2)
-            backend.run("split", edges, lengths, workspace, unused[0], embedding[part], unused[1], 1e-5)
+            edges = torch.where(
+                cosines > threshold, 1.0, WEAK_EDGE + 0 * cosines
+            )  # padding stays NaN
+            workspace = lengths.new_empty(
+                (len(unit), _native.split_workspace(embedding[0].numel()))
+            )
+            unused = (
+                torch.empty_like(embedding[part], dtype=torch.bool),
+                lengths.new_empty(len(unit), 2),
+            )
+            backend.run(
+                "split", edges, lengths, workspace, unused[0], embedding[part], unused[1], 1e-5
+            )
         values = embedding.flatten(1)
         extreme = values.gather(1, values.abs().argmax(1, keepdim=True))
-        return restore(((values - values.mean(1, keepdim=True)) * extreme > 0).view(embedding.shape))
+        return restore(
+            ((values - values.mean(1, keepdim=True)) * extreme > 0).view(embedding.shape)
+        )

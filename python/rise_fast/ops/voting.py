@@ -48,7 +48,9 @@ def make_views(images: Array, count: int = 6) -> Array:
     with as_caller(images) as restore:
         dtypes = torch.uint8, torch.float32, torch.float16, torch.bfloat16
         grids = as_tensor(images, "images", "images, rows, columns, channels", dtypes)
-        return restore(torch.stack([turn(grids).reshape(grids.shape) for turn in _VIEWS[:count]], 1))
+        return restore(
+            torch.stack([turn(grids).reshape(grids.shape) for turn in _VIEWS[:count]], 1)
+        )
 
 
 def vote(view_features: Array, library: HasPrototypes | tuple[Array, Array], k: int) -> Array:

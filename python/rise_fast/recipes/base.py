@@ -51,6 +51,7 @@ class Survey(Protocol):
     """Of the sampled pictures."""
     examples: bool
     """Whether they were chosen for having masks, which the rest of the folder lacks."""
+    progress: bool
 
     def __call__(self, step: str, *arguments: Any, most: int | None = None) -> list[Any]: ...
 
@@ -64,7 +65,6 @@ class Recipe(ABC):
         self.settings, self.embed, self.clock = settings, embed, clock
         self.device, self.backbone = embed.backbone.device, embed.backbone.identity
         self.vote = make_voter(settings.search)
-        self._whole = torch.tensor([0.0, 0.0, 1.0, 1.0], device=self.device)
 
     @property
     def views_at_once(self) -> int:
@@ -85,7 +85,6 @@ class Recipe(ABC):
 
     def resized(self, scenes: Sequence[Scene], boxes: Tensor | None = None) -> Tensor:
         with self.clock.stage("resize", self.device):
-            boxes = self._whole.expand(len(scenes), 4) if boxes is None else boxes
             return ops.crop([scene.pixels for scene in scenes], boxes, self.backbone.side)
 
     def upright_features(self, scenes: Sequence[Scene], pixels: Tensor | None = None) -> Tensor:

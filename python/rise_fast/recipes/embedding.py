@@ -33,7 +33,11 @@ class Embedder:
         missing = [index for index, features in enumerate(found) if features is None]
         if missing:
             with self._clock.stage("backbone", pixels.device):
-                rest = pixels if len(missing) == len(keys) else torch.stack([pixels[i] for i in missing])
+                rest = (
+                    pixels
+                    if len(missing) == len(keys)
+                    else torch.stack([pixels[i] for i in missing])
+                )
                 computed = self.backbone(rest)
             for index, features in zip(missing, computed, strict=True):
                 found[index] = features

@@ -25,7 +25,6 @@ class Find:
     """(2 sides, 2): where in the picture each side's first prototype lies, as x and y fractions."""
     flaw: float = 0.0
     """Counts against the picture as similarity does."""
-    separates: bool = True
 
 
 def cut_for(scores: np.ndarray, rule: str) -> float:

@@ -146,7 +146,9 @@ def _mirror_outwards(content: np.ndarray, surround: np.ndarray) -> None:
     shifts = np.where(surround[tuple(mirrored)], nearest, mirrored) - cells
 
     scales = np.array(content.shape[:2]) / surround.shape
-    down, across = ((np.arange(n) / scale).astype(int) for n, scale in zip(content.shape, scales, strict=False))
+    down, across = (
+        (np.arange(n) / scale).astype(int) for n, scale in zip(content.shape, scales, strict=False)
+    )
     rows, columns = np.nonzero(surround[np.ix_(down, across)])
     moved = np.stack([rows, columns]) + shifts[:, down[rows], across[columns]] * scales[:, None]
     sources = moved.round().astype(int).clip(0, np.array(content.shape[:2])[:, None] - 1)

@@ -47,8 +47,8 @@ def two_levels(maps: Tensor) -> tuple[Tensor, Tensor]:
 def relative_to_neighbours(maps: Tensor, radius: int, floor: float) -> Tensor:
     """Each value over the peak around it, so that one cut suits bold and faint parts alike."""
     size = 2 * radius + 1
-    nearby = functional.max_pool2d(maps, (size, 1), 1, (radius, 0))
-    return maps / functional.max_pool2d(nearby, (1, size), 1, (0, radius)).clamp_min(floor)
+    padded = functional.pad(maps, (radius,) * 4)
+    return maps / padded.unfold(-2, size, 1).amax(-1).unfold(-1, size, 1).amax(-1).clamp_min(floor)
 
 
 def stability(maps: Tensor, cut: float = 0.5, margin: float = 0.15) -> Tensor:

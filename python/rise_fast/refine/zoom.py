@@ -6,10 +6,11 @@ from torch.nn import functional
 
 from rise_fast.refine.levels import stretch
 
-STRAY = 0.01  # of the mask's weight may lie beyond each side, so that specks do not widen the box
-GROWTH, MARGIN_PATCHES = 1.25, 2
+OBJECT_ABOVE = 0.6
+STRAY = 0.006  # of the mask's weight may lie beyond each side, so that specks do not widen the box
+GROWTH, MARGIN_PATCHES = 1.05, 2
 SMALLEST = 0.2  # of a side: a tighter crop loses the surroundings that make the object one
-MOST_OBLONG = 1.5
+MOST_OBLONG = 2
 
 
 def zoom_boxes(maps: Tensor, sizes: Tensor) -> Tensor:
@@ -20,7 +21,7 @@ def zoom_boxes(maps: Tensor, sizes: Tensor) -> Tensor:
     """
     grid = maps.shape[1]
     blurred = functional.avg_pool2d(maps, 3, 1, 1, count_include_pad=False)
-    weights = (stretch(maps + blurred) - 0.5).clamp_min(0) + 1e-9
+    weights = (stretch(maps + blurred) - OBJECT_ABOVE).clamp_min(0) + 1e-9
     shares = torch.stack([weights.sum(1), weights.sum(2)], 1).cumsum(2)
     shares = shares / shares[..., -1:]
     first, end = (shares < STRAY).sum(2), (shares < 1 - STRAY).sum(2) + 1

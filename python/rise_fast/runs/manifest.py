@@ -84,5 +84,9 @@ def _check(record: Any) -> None:
     # These paths are written to and deleted, so none may lead out of the run.
     for path in (record["image"], *([record["mask"], *record["checksums"]] if labelled else ())):
         inside = path is record["image"] or path.partition("/")[0] in RUN_OUTPUTS
-        if not inside or path.startswith("/") or (".." in path and ".." in PurePosixPath(path).parts):
+        if (
+            not inside
+            or path.startswith("/")
+            or (".." in path and ".." in PurePosixPath(path).parts)
+        ):
             raise ValueError(f"{path} lies outside the run")

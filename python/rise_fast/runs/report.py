@@ -57,7 +57,9 @@ def write_report(folder: RunFolder, records: Manifest, survey: dict[str, Any]) -
         "histogram": survey.get("histogram"),
         "kept": survey.get("kept"),
         "failures": failures,
-        "roots": [quote(os.fsencode(os.path.relpath(root, folder.path.resolve()))) for root in roots],
+        "roots": [
+            quote(os.fsencode(os.path.relpath(root, folder.path.resolve()))) for root in roots
+        ],
         "images": images,
         "thumbnails": list(map_ahead(_thumbnail, (source for *_, source in listed[:PAGE]))),
         "prototypes": [pair for pair in map_ahead(_patches, origins) if pair],

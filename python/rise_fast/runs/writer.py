@@ -54,7 +54,9 @@ class Pending:
 class RunWriter:
     """One process's hold on a run folder, or on one shard of it."""
 
-    def __init__(self, folder: RunFolder, entries: Iterable[Entry], shard: Shard, soft: bool) -> None:
+    def __init__(
+        self, folder: RunFolder, entries: Iterable[Entry], shard: Shard, soft: bool
+    ) -> None:
         self.folder, self._entries, self._shard, self._soft = folder, entries, shard, soft
         self._journal_lock = threading.Lock()
         self.done_before = 0
@@ -62,7 +64,9 @@ class RunWriter:
     def __enter__(self) -> Self:
         folder = self.folder
         # In this order, because another shard may be starting the run, and writes run.json first.
-        taken = [path for path in (folder.manifest_path, folder.report_path) if os.path.lexists(path)]
+        taken = [
+            path for path in (folder.manifest_path, folder.report_path) if os.path.lexists(path)
+        ]
         fresh = not folder.exists()
         if fresh:  # refuse before anything is created
             _refuse(taken)
@@ -145,7 +149,9 @@ class RunWriter:
         if (earlier["bytes"], earlier["modified"]) != (entry.size, entry.modified):
             return False
         written = earlier.get("checksums", ())
-        return all(path in written and os.path.lexists(f"{self.folder.path}/{path}") for path in paths)
+        return all(
+            path in written and os.path.lexists(f"{self.folder.path}/{path}") for path in paths
+        )
 
     def _foreign(self, paths: Iterable[str], earlier: Record | None) -> list[Path]:
         """Those of `paths` that hold something other than what this run wrote there."""
@@ -157,8 +163,10 @@ class RunWriter:
 
 def _holds(path: Path, expected: str | None) -> bool:
     # A power cut can leave a file that we wrote without its content.
-    return expected is not None and path.is_file() and (
-        not path.stat().st_size or checksum(path.read_bytes()) == expected
+    return (
+        expected is not None
+        and path.is_file()
+        and (not path.stat().st_size or checksum(path.read_bytes()) == expected)
     )
 
 

@@ -1,0 +1,1 @@
+"""Compares labellers: their latency, throughput, memory and quality on the same pictures."""

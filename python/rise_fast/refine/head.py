@@ -1,0 +1,84 @@
+"""A small network that learns the folder's objects from the recipe's own clearest drafts.
+
+What the drafts get wrong differs from picture to picture and what they get right does not, so the
+head comes out better than its lessons. It also predicts seven times finer than a patch.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rise_fast.devices import fast_precisions
+
+CHANNELS = 64
+BATCH = 8
+LEARNING_RATE, WEIGHT_DECAY = 3e-3, 0.05
+
+
+class Head(nn.Module):
+    """(images, grid, grid, width) features to (images, grid * scale, grid * scale) logits."""
+
+    def __init__(self, width: int, scale: int) -> None:
+        super().__init__()
+        self.scale = scale
+        self.narrow = nn.Linear(width, CHANNELS)
+        self.context = nn.Linear(2 * CHANNELS, CHANNELS)
+        self.mixers = nn.ModuleList(nn.Conv2d(CHANNELS, CHANNELS, 3, padding=1) for _ in range(2))
+        self.widen = nn.Conv2d(CHANNELS, scale**2, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        # Less the picture's mean, a patch says how it differs from its own surroundings.
+        hidden = functional.linear(features, self.narrow.weight)
+        hidden = hidden - hidden.mean((1, 2), keepdim=True) + self.narrow.bias
+        summary = torch.cat([hidden.mean((1, 2)), hidden.amax((1, 2))], -1)
+        hidden = functional.gelu(hidden + self.context(summary)[:, None, None]).permute(0, 3, 1, 2)
+        for mixer in self.mixers:
+            hidden = hidden + functional.gelu(mixer(hidden))
+        return functional.pixel_shuffle(self.widen(hidden), self.scale)[:, 0]
+
+    def probabilities(self, features: Tensor) -> Tensor:
+        return self(features.float()).sigmoid()
+
+    @classmethod
+    def from_weights(cls, weights: dict[str, Tensor]) -> "Head":
+        with torch.device("meta"):
+            head = cls(weights["narrow.weight"].shape[1], round(len(weights["widen.bias"]) ** 0.5))
+        head.load_state_dict(weights, assign=True)
+        return head.requires_grad_(False)
+
+
+def train_head(
+    features: Sequence[Tensor], masks: Sequence[Tensor], steps: Iterable[int], total: int, seed: int
+) -> Head:
+    """Trains a new head on (grid, grid, width) features and their boolean masks."""
+    device = features[0].device
+    generator = torch.Generator().manual_seed(seed)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        head = Head(features[0].shape[-1], len(masks[0]) // len(features[0])).to(device)
+    optimiser = torch.optim.AdamW(head.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, total, pct_start=0.1)
+    in_bf16 = "bf16" in fast_precisions(device)
+
+    for _ in steps:
+        chosen = torch.randperm(len(features), generator=generator)[:BATCH].tolist()
+        inputs = torch.stack([features[i] for i in chosen]).to(
+            torch.bfloat16 if in_bf16 else torch.float32
+        )
+        with torch.autocast(device.type, torch.bfloat16, enabled=in_bf16):
+            logits = head(inputs)
+        optimiser.zero_grad()
+        _loss(logits.float(), torch.stack([masks[i] for i in chosen]).float()).backward()
+        optimiser.step()
+        schedule.step()
+    return head.requires_grad_(False)
+
+
+def _loss(logits: Tensor, masks: Tensor) -> Tensor:
+    """Cross-entropy, and a soft IoU so that a small object counts as much as a large one."""
+    marked = logits.sigmoid()
+    shared = (marked * masks).sum((1, 2))
+    iou = (shared + 1) / ((marked + masks).sum((1, 2)) - shared + 1)
+    return functional.binary_cross_entropy_with_logits(logits, masks) + 1 - iou.mean()

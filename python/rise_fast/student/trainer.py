@@ -1,0 +1,125 @@
+"""The optimisation: one epoch at a time, on one process or as one rank of several."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, distributed, nn
+from torch.nn import functional
+
+from rise_fast.devices import float_format
+from rise_fast.settings import TrainSettings
+from rise_fast.student.augment import augment
+from rise_fast.student.network import Normalise, SINetV2
+from rise_fast.student.samples import Samples
+
+GRADIENT_LIMIT = 0.5
+EDGE_WINDOW = 31
+STEPS_WORTH_COMPILING = 3000
+
+
+def structure_loss(logits: Tensor, masks: Tensor) -> Tensor:
+    """Cross-entropy and soft IoU, weighted towards the mask's edges, summed over the maps."""
+    reach = EDGE_WINDOW // 2
+    nearby = functional.avg_pool2d(masks, (EDGE_WINDOW, 1), 1, (reach, 0))
+    weights = 1 + 5 * (functional.avg_pool2d(nearby, (1, EDGE_WINDOW), 1, (0, reach)) - masks).abs()
+
+    def total(values: Tensor) -> Tensor:
+        return (values * weights).sum((2, 3))
+
+    errors = functional.binary_cross_entropy_with_logits(
+        logits, masks.expand_as(logits), reduction="none"
+    )
+    marked = logits.sigmoid()
+    shared = total(marked * masks)
+    iou = (shared + 1) / (total(marked + masks) - shared + 1)
+    return (total(errors) / weights.sum((2, 3)) + 1 - iou).mean(0).sum()
+
+
+class _Objective(nn.Module):
+    def __init__(self, network: SINetV2, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.normalise, self.network, self.dtype = Normalise(), network, dtype
+
+    def forward(self, pictures: Tensor, masks: Tensor) -> Tensor:
+        inputs = self.normalise(pictures).contiguous(memory_format=torch.channels_last)
+        with torch.autocast(inputs.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            logits = self.network(inputs)
+        return structure_loss(logits.float(), masks)
+
+
+class Trainer:
+    """`total` counts the samples of all ranks, and the batch is shared out among them."""
+
+    def __init__(
+        self,
+        network: SINetV2,
+        samples: Samples,
+        total: int,
+        settings: TrainSettings,
+        device: torch.device,
+    ) -> None:
+        self.network, self._samples, self._settings, self._device = (
+            network,
+            samples,
+            settings,
+            device,
+        )
+        self._rank, ranks = 0, 1
+        if distributed.is_initialized():
+            self._rank, ranks = distributed.get_rank(), distributed.get_world_size()
+        # Batch norm needs two pictures.
+        self._batch = max(2, min(settings.batch_size, total) // ranks)
+        self.steps_per_epoch = -(-total // (self._batch * ranks))
+
+        objective: Any = _Objective(network, float_format(settings.precision, device))
+        objective.to(device, memory_format=torch.channels_last)
+        if ranks > 1:
+            objective = nn.parallel.DistributedDataParallel(objective)
+        if (
+            device.type == "cuda"
+            and self.steps_per_epoch * settings.epochs >= STEPS_WORTH_COMPILING
+        ):
+            objective = torch.compile(objective, mode="reduce-overhead")
+        self._objective = objective
+        self._optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate)
+
+    def learning_rate(self, epoch: int) -> float:
+        """Epochs count from 1."""
+        return self._settings.learning_rate / (10 if epoch >= self._settings.decay_epoch else 1)
+
+    def epoch(self, epoch: int) -> Iterator[Tensor]:
+        """Each step's loss. All chance follows from the seed and the epoch, so a run can resume."""
+        seed = hash((self._settings.seed, epoch, self._rank)) % 2**63
+        order = torch.randperm(len(self._samples), generator=torch.Generator().manual_seed(seed))
+        # The last batch is filled from the start, so that every step has one shape.
+        places = torch.arange(self.steps_per_epoch * self._batch) % len(order)
+        generator = torch.Generator(self._device).manual_seed(seed)
+        self._optimiser.param_groups[0]["lr"] = self.learning_rate(epoch)
+        self.network.train()
+        for indices in order[places].split(self._batch):
+            self._optimiser.zero_grad()
+            loss = self._objective(*augment(*self._samples.batch(indices), generator))
+            loss.backward()
+            nn.utils.clip_grad_value_(self.network.parameters(), GRADIENT_LIMIT)
+            self._optimiser.step()
+            yield loss.detach().clone()
+
+    def state(self) -> dict[str, Tensor]:
+        tensors = {f"network.{name}": value for name, value in self.network.state_dict().items()}
+        for index, moments in self._optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser.{index}.{name}": value for name, value in moments.items()}
+        return tensors
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        weights: dict[str, Tensor] = {}
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key, value in tensors.items():
+            owner, _, name = key.partition(".")
+            if owner == "network":
+                weights[name] = value
+            else:
+                index, _, name = name.partition(".")
+                moments.setdefault(int(index), {})[name] = value
+        self.network.load_state_dict(weights)
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
