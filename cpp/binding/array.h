@@ -33,12 +33,13 @@ class Array {
       : tensor_(static_cast<const DLTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"))) {
     if (!tensor_) throw pybind11::error_already_set();
     require(tensor_->device_type == int(memory), "lies on another device");
+    bool contiguous = true;
     for (int axis = tensor_->dimensions - 1; axis >= 0; --axis) {
       const int64_t length = tensor_->shape[axis];
-      require(!tensor_->strides || length < 2 || !count_ || tensor_->strides[axis] == count_,
-              "is not contiguous");
+      contiguous &= !tensor_->strides || length < 2 || tensor_->strides[axis] == count_;
       count_ *= length;
     }
+    require(contiguous || count_ == 0, "is not contiguous");
   }
 
   int size(int axis) const {

@@ -24,7 +24,7 @@ def cuda_obstacle(index: int = 0) -> str | None:
     try:
         count = _native.cuda_device_count()
     except RuntimeError as error:
-        return str(error)
+        return f"no driver or device answers ({error})"
     if not torch.cuda.is_available():
         return "torch cannot start CUDA; its build may be newer than the driver"
     if index >= count:

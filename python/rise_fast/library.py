@@ -28,6 +28,8 @@ class Library:
     settings: dict[str, Any] = field(default_factory=lambda: {"recipe": "rise"})
     head: dict[str, Tensor] = field(default_factory=dict)
     """The refined recipe's trained weights."""
+    head_weight: float = 0.0
+    """Their say against the vote's, from 0 to 1."""
     survey: dict[str, Any] = field(default_factory=dict)
     """What fitting saw, for the report: see docs/formats.md."""
 
@@ -68,7 +70,12 @@ class Library:
         """Replaces an earlier library at `path`, and no other kind of file."""
         check_replaceable(Path(path))
         backbone = self.backbone and asdict(self.backbone)
-        details = {"backbone": backbone, "settings": self.settings, "survey": self.survey}
+        details: dict[str, Any] = {
+            "backbone": backbone,
+            "settings": self.settings,
+            "survey": self.survey,
+        }
+        details["head_weight"] = self.head_weight
         FORMAT.save(Path(path), self._tensors(), details, sole_writer)
 
     @classmethod
@@ -86,6 +93,7 @@ class Library:
             details["backbone"] and Identity(**details["backbone"]),
             details["settings"],
             {name.removeprefix(HEAD_PREFIX): weight for name, weight in tensors.items()},
+            details["head_weight"],
             details["survey"],
         )
 

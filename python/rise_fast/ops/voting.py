@@ -66,7 +66,8 @@ def vote(view_features: Array, library: HasPrototypes | tuple[Array, Array], k: 
         images, view_count, rows, columns, width = views.shape
         _check_view_count(view_count)
         sides = _checked_sides(library, views)
-        if not 1 <= index(k) <= (size := sum(map(len, sides))):
+        size = sum(map(len, sides))
+        if not 1 <= index(k) <= size:
             raise ValueError(f"k must lie between 1 and the library's size, {size}, not {k}")
 
         backend = backend_for(views)

@@ -7,10 +7,12 @@ the reason for every step and what it gains.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import isnan
+from statistics import median
 from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from rise_fast import ops
 from rise_fast.library import Library
@@ -35,14 +37,19 @@ DRAFT_CUT, DRAFT_FLOOR, DRAFT_RADIUS = 0.72, 0.8, 5
 MOST_LESSONS, MOST_EXAMPLES = 512, 64
 # For each round: the clearest share of the lessons, and training steps for each lesson.
 ROUNDS = ((0.6, 0.6), (0.7, 1.6))
-FEWEST_STEPS = 120
+EXAMPLE_ROUNDS, EXAMPLE_WEIGHT = ((1.0, 15.0),), 0.75
+FEWEST_STEPS = 100
 
-LEAST_CONTRAST = 0.0
-LEAST_MEDIAN_CLARITY = 0.0
-DOUBT = (
-    "these pictures do not separate clearly into an object and its surroundings, so their masks "
-    "may be poor. A few coarse masks (--coarse-masks) can show what to look for"
-)
+CLARITY_MARGIN = 0.27
+LEAST_CLARITY = 0.2  # below this a map is noise, and its mask is empty
+CLEAR_OBJECT = 0.42  # some draft reaches this, if the folder shows any object
+CLEAR_FOLDER = 0.5  # and most do, if it suits the method
+BLANK_RANGE = 6  # grey levels
+
+_ADVICE = "A few coarse masks (--coarse-masks) can show what to look for"
+_DOUBT = "these pictures do not separate into an object and its surroundings"
+NO_OBJECTS = f"{_DOUBT}, so all masks are empty. {_ADVICE}"
+POOR_OBJECTS = f"{_DOUBT} well, so many masks will be poor. {_ADVICE}"
 
 
 class Looks(NamedTuple):
@@ -100,28 +107,32 @@ class Refined(Recipe):
         expected = survey.count if rule == "none" else max(1, survey.count // 2)
         count = min(max(round(PROTOTYPES_PER_SIDE / expected), 1), MOST_PER_PICTURE)
         finds = [find for find in survey("mine", count) if not isnan(find.similarity)]
+        nothing = torch.empty(0, self.backbone.width)
+        without_objects = Library(nothing, nothing, survey={"doubt": NO_OBJECTS})
         if not finds:
-            nothing = torch.empty(0, self.backbone.width)
-            return Library(nothing, nothing, survey={"doubt": DOUBT})
+            return without_objects
         foreground, background, account = select(finds, rule)
         library = Library(foreground, background, survey=account)
 
         lessons = survey("teach", library, trusted, most=MOST_LESSONS)
         lessons = [lesson for lesson in lessons if not isnan(lesson.clarity)]
-        account["clarity"] = float(torch.tensor([lesson.clarity for lesson in lessons]).median())
-        if account["clarity"] < LEAST_MEDIAN_CLARITY:
-            account["doubt"] = DOUBT
-        if not self.uses("head") or not lessons:
+        if not any(lesson.clarity >= CLEAR_OBJECT for lesson in lessons):
+            return without_objects
+        account["clarity"] = median(lesson.clarity for lesson in lessons)
+        if account["clarity"] < CLEAR_FOLDER:
+            account["doubt"] = POOR_OBJECTS
+        if not self.uses("head"):
             return library
+        rounds = EXAMPLE_ROUNDS if trusted else ROUNDS
         with (
             self.clock.stage("train", self.device),
             torch.inference_mode(False),
             torch.enable_grad(),
         ):
-            head = self._learn(
-                lessons, ((1.0, ROUNDS[-1][1]),) if trusted else ROUNDS, survey.progress
-            )
-        return replace(library, head=dict(head.state_dict()))
+            head = self._learn(lessons, rounds, survey.progress)
+        # With few lessons the head errs as often as the drafts, though in other places.
+        weight = EXAMPLE_WEIGHT if trusted else 0.25 + 0.55 * len(lessons) / (len(lessons) + 40)
+        return replace(library, head=dict(head.state_dict()), head_weight=weight)
 
     def mine(self, scenes: Sequence[Scene], count: int) -> list[Find]:
         features = self.upright_features(scenes)
@@ -138,17 +149,15 @@ class Refined(Recipe):
         """Where a picture's object is, judged from that picture alone."""
         cut = split(features, str(self.settings.clustering), self.settings.seed).float()
         say = (1 - border_of(cut).mean(1) / CLUSTER_BORDER_LIMIT).clamp_min(0)[:, None, None]
-        contrast = border_contrast(features)
-        evidence = levels.stretch(contrast) + CLUSTER_WEIGHT * say * cut
-        evidence = levels.rescale(evidence, *levels.two_levels(evidence))
-        return evidence * (levels.peak(contrast) > LEAST_CONTRAST)
+        evidence = levels.stretch(border_contrast(features)) + CLUSTER_WEIGHT * say * cut
+        return levels.rescale(evidence, *levels.two_levels(evidence))
 
     def teach(self, scenes: Sequence[Scene], library: Library, trusted: bool) -> list[Lesson]:
         looks, first = self._look(scenes, library)
         given = self.guides(scenes, self.backbone.side // 2) if trusted else None
         if given is None:
             maps = self._draft(looks, first, library)
-            clarity = levels.stability(maps[:, 0], margin=0.27)
+            clarity = levels.stability(maps[:, 0], margin=CLARITY_MARGIN)
         else:
             crops = seen_through(given.float(), looks.boxes)
             maps = torch.stack([given.float(), crops], 1)[:, : looks.features.shape[1]]
@@ -194,15 +203,24 @@ class Refined(Recipe):
             nothing = torch.zeros(len(scenes), 1, 1, device=self.device)
             return Maps(nothing, nothing.flatten())
         looks, first = self._look(scenes, library)
-        if not library.head:
-            soft = self._draft(looks, first, library)[:, 0]
-            return Maps(soft, levels.stability(soft, margin=0.27))
+        soft = self._draft(looks, first, library)[:, 0]
+        with self.clock.stage("refine", self.device):
+            if library.head:
+                maps = self._smoothed(looks, self._drawn(looks, self._head_of(library)))
+                drafts = functional.interpolate(soft[:, None], scale_factor=2, mode="bilinear")
+                drawn = self._blended(looks, maps, self.backbone.side)
+                soft = torch.lerp(drafts[:, 0], drawn, library.head_weight)
+            clarity = levels.stability(soft, margin=CLARITY_MARGIN)
+            # A blank picture still has features, of the patches' positions, and they look like a blob.
+            pixels = looks.pixels[:, 0]
+            blank = (pixels.amax((1, 2)) - pixels.amin((1, 2))).amax(1) <= BLANK_RANGE
+            present = (clarity >= LEAST_CLARITY) & ~blank
+            return Maps(soft * present[:, None, None], clarity * present)
+
+    def _head_of(self, library: Library) -> Head:
         if self._head is None or self._head[0] is not library:
             self._head = library, Head.from_weights(library.head)
-        with self.clock.stage("refine", self.device):
-            maps = self._smoothed(looks, self._drawn(looks, self._head[1]))
-            soft = self._blended(looks, maps, self.backbone.side)
-            return Maps(soft, levels.stability(soft, margin=0.4))
+        return self._head[1]
 
     def _look(self, scenes: Sequence[Scene], library: Library) -> tuple[Looks, Tensor]:
         """Both backbone passes, and the vote on the first."""

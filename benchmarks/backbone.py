@@ -1,0 +1,42 @@
+"""One view through the backbone, in each precision and runtime: python -m benchmarks.backbone NAME..."""
+
+import sys
+from importlib.util import find_spec
+
+import numpy as np
+import torch
+
+from benchmarks.baselines import plain_backbone
+from benchmarks.common import DEVICE, ON_GPU, milliseconds, row, table
+from rise_fast.backbone import Backbone
+from rise_fast.devices import fast_precisions, float_format
+from rise_fast.scenes import make_scene
+
+if __name__ == "__main__":
+    batch = 48 if ON_GPU else 1
+    pixels = (
+        torch.from_numpy(np.array(make_scene(0, (476, 476))[0])).repeat(batch, 1, 1, 1).to(DEVICE)
+    )
+    table("backbone", "as", f"ms a view, batch {batch}", "batch 1", "cosine to fp32")
+    expected = {}
+
+    def report(name: str, how: str, network: torch.nn.Module) -> None:
+        found = network(pixels[:1]).float()
+        cosine = torch.cosine_similarity(found, expected.setdefault(name, found), dim=-1).mean()
+        spent = milliseconds(lambda: network(pixels), 1) / batch
+        row(
+            name,
+            how,
+            spent,
+            milliseconds(lambda: network(pixels[:1]), 0.3) if ON_GPU else spent,
+            f"{cosine:.4f}",
+        )
+
+    for name in sys.argv[1:]:
+        for precision in fast_precisions(DEVICE)[::-1]:
+            report(name, precision, Backbone(name, DEVICE, precision))
+        if find_spec("onnxruntime"):
+            report(name, "ONNX Runtime", Backbone(name, DEVICE, runtime="onnx"))
+    for name in sys.argv[1:]:  # last, because it swaps the network's kernels for torch's
+        for dtype in {torch.float32, float_format("auto", DEVICE)}:
+            report(name, f"plain {dtype}", plain_backbone(name, dtype))

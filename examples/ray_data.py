@@ -1,0 +1,18 @@
+"""A Labeler in your own Ray Data pipeline: python examples/ray_data.py LIBRARY IMAGES"""
+
+import sys
+
+import ray
+
+import rise_fast
+
+ray.init(include_dashboard=False)
+labelled = ray.data.read_images(sys.argv[2], include_paths=True).map_batches(
+    rise_fast.Labeler,
+    fn_constructor_kwargs={"library": sys.argv[1]},
+    batch_size=32,
+    num_gpus=min(1, ray.cluster_resources().get("GPU", 0)),
+    compute=ray.data.ActorPoolStrategy(size=1),
+)
+for row in labelled.iter_rows():
+    print(f"{row['path']}: {row['mask'].mean():.0%} object, confidence {row['confidence']:.2f}")

@@ -1,0 +1,95 @@
+"""Pictures and backbones that tests and benchmarks make for themselves."""
+
+import json
+import sys
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw
+from safetensors.torch import save_file
+
+COMMAND = [sys.executable, "-m", "rise_fast"]
+
+
+def blob(seed, size=(160, 120)):
+    """A red ellipse on noisy green, and its boolean mask."""
+    random = np.random.default_rng(seed)
+    centre, radii = random.uniform(0.4, 0.6, 2) * size, random.uniform(0.17, 0.28, 2) * size
+    shape = Image.new("1", size)
+    ImageDraw.Draw(shape).ellipse([*(centre - radii), *(centre + radii)], 1)
+    mask = np.array(shape)
+    colours = np.array([[50, 150, 70], [210, 50, 50]]) + random.integers(-20, 20, (2, 3))
+    pixels = colours[mask.astype(int)] + random.integers(-25, 25, (*mask.shape, 3))
+    return Image.fromarray(pixels.astype(np.uint8)), mask
+
+
+def write_photos(folder, count, first=0):
+    folder.mkdir(parents=True, exist_ok=True)
+    for seed in range(first, first + count):
+        blob(seed)[0].save(folder / f"{seed:03}.png")
+    return folder
+
+
+def write_tiny_backbone(folder, seed=0, width=64):
+    config = {
+        "model_type": "dinov2",
+        "hidden_size": width,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+        "mlp_ratio": 1,
+        "patch_size": 14,
+        "layer_norm_eps": 1e-6,
+    }
+    generator = torch.Generator().manual_seed(seed)
+
+    def noise(*shape):
+        return 0.02 * torch.randn(shape, generator=generator)
+
+    block = "encoder.layer.0"
+    weights = {
+        "embeddings.cls_token": noise(1, 1, width),
+        "embeddings.position_embeddings": noise(1, 37**2 + 1, width),
+        "embeddings.patch_embeddings.projection.weight": noise(width, 3, 14, 14),
+        "embeddings.patch_embeddings.projection.bias": 25 * noise(width),
+    }
+    attention = [
+        f"attention.{part}"
+        for part in ("attention.query", "attention.key", "attention.value", "output.dense")
+    ]
+    for name in [*attention, "mlp.fc1", "mlp.fc2"]:
+        weights |= {
+            f"{block}.{name}.weight": noise(width, width),
+            f"{block}.{name}.bias": noise(width),
+        }
+    for name in ("layernorm", f"{block}.norm1", f"{block}.norm2"):
+        weights |= {f"{name}.weight": 1 + noise(width), f"{name}.bias": noise(width)}
+    weights |= {f"{block}.layer_scale{number}.lambda1": 1 + noise(width) for number in (1, 2)}
+    folder.mkdir(exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config))
+    save_file(weights, folder / "model.safetensors")
+    return folder
+
+
+def flags(options):
+    return [
+        str(item)
+        for name, value in options.items()
+        for item in (f"--{name.replace('_', '-')}", value)
+    ]
+
+
+def iou(one, other):
+    return (one & other).sum() / max((one | other).sum(), 1)
+
+
+def read(path):
+    return np.array(Image.open(path).convert("L")) > 128
+
+
+def records(run):
+    return {record["image"]: record for record in map(json.loads, (run / "manifest.jsonl").open())}
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}

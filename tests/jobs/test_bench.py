@@ -1,0 +1,64 @@
+import json
+
+import pytest
+from PIL import Image
+
+import rise_fast
+from rise_fast import RiseWarning
+from rise_fast.comparison import measuring
+from rise_fast.comparison.presenting import table
+from rise_fast.errors import WeightsError
+from rise_fast.refine import sam
+from tests.helpers import blob
+
+
+@pytest.fixture(autouse=True)
+def brief(monkeypatch):
+    monkeypatch.setattr(measuring, "LATENCY_CALLS", 1)
+
+
+@pytest.fixture
+def truth(tmp_path):
+    (tmp_path / "truth").mkdir()
+    for seed in range(6):
+        Image.fromarray(blob(seed)[1]).save(tmp_path / f"truth/{seed:03}.png")
+    return tmp_path / "truth"
+
+
+def test_a_recipe_beside_the_users_own_labeller(photos, truth, tiny, tmp_path):
+    files = {"json": tmp_path / "figures.json", "plot": tmp_path / "plot.png"}
+    own = {"$red^$": lambda picture: picture[..., 0] > 130}
+    rise_fast.bench(
+        photos,
+        labellers=own,
+        only=["rise", "student"],
+        backbone=tiny,
+        truth=truth,
+        limit=2,
+        **files,
+    )
+    comparison = json.loads(files["json"].read_text())
+    rows = comparison["labellers"]
+    assert rows["$red^$"]["quality"]["iou"] == 1
+    assert "vote" in rows["rise"]["stage_ms"]
+    assert (rows["student"]["random_weights"], rows["student"]["quality"]) == (True, None)
+    assert "student *" in table(comparison)
+    assert Image.open(files["plot"]).format == "PNG"
+
+
+def test_sam_without_its_weights_is_timed_and_marked(photos, truth, monkeypatch):
+    load = sam._load
+
+    def offline(name):
+        if not name.startswith("random:"):
+            raise WeightsError("offline")
+        return load(name)
+
+    monkeypatch.setattr(sam, "_load", offline)
+    monkeypatch.setitem(sam.SHAPES, "sam-vit-base", (16, 4, 1))
+    with pytest.warns(RiseWarning, match="random weights"):
+        comparison = rise_fast.bench(
+            photos, only=["sam-vit-base/box", "sam-vit-base/grid"], grid=2, limit=1, truth=truth
+        )
+    for row in comparison["labellers"].values():
+        assert (row["quality"], set(row["stage_ms"])) == (None, {"encoder", "decoder"})

@@ -1,0 +1,62 @@
+import ipaddress
+import subprocess
+import time
+
+import psutil
+import pytest
+
+import rise_fast
+from tests.helpers import COMMAND, contents, flags, iou, read, records, write_photos
+
+
+def workers(process):
+    found = []
+    for child in psutil.Process(process.pid).children(recursive=True):
+        try:
+            found += [child] * ("MapWorker" in " ".join(child.cmdline()))
+        except psutil.NoSuchProcess:
+            continue
+    return found
+
+
+def test_two_workers_one_killed_give_the_masks_of_one_process(quick, tmp_path):
+    photos, out = write_photos(tmp_path / "photos", 300), tmp_path / "ray"
+    (photos / "empty.jpg").touch()
+    options = quick | {"views": 6, "fit_images": 16, "precision": "fp32"}
+    process = subprocess.Popen(
+        [*COMMAND, "label", photos, out, "--ray", "--ray-workers", "2", *flags(options)]
+    )
+    while not list(out.glob("masks/*.png")):
+        assert process.poll() is None
+        time.sleep(0.05)
+
+    family = psutil.Process(process.pid).children(recursive=True)
+    listening = [
+        ipaddress.ip_address(connection.laddr.ip)
+        for connection in psutil.net_connections()
+        if connection.status == psutil.CONN_LISTEN
+        and connection.pid in {process.pid, *(child.pid for child in family)}
+    ]
+    running = workers(process)
+    running[0].kill()
+    done_at_the_kill = len(list(out.glob("masks/*.png")))
+    assert process.wait(300) == 3
+    assert len(running) == 2
+    assert done_at_the_kill < 300
+    assert listening
+    assert all(
+        (getattr(address, "ipv4_mapped", None) or address).is_loopback for address in listening
+    )
+
+    rise_fast.label(photos, tmp_path / "alone", **options)
+    assert contents(out / "masks") == contents(tmp_path / "alone/masks")
+    assert records(out) == records(tmp_path / "alone")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_refined_recipe_fits_on_ray(photos, tiny, tmp_path):
+    command = [*COMMAND, "label", photos, tmp_path / "ray", "--ray", "--backbone", tiny]
+    subprocess.run(command, check=True)
+    rise_fast.label(photos, tmp_path / "alone", backbone=tiny)
+    for path in (tmp_path / "alone/masks").iterdir():
+        assert iou(read(path), read(tmp_path / "ray/masks" / path.name)) > 0.99

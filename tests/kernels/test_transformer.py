@@ -1,0 +1,77 @@
+import copy
+
+import pytest
+import torch
+from torch.nn import functional
+
+from rise_fast.backbone import at_precision
+from rise_fast.backbone.network import Architecture, VisionTransformer
+from rise_fast.devices import fast_precisions
+from rise_fast.ops.transformer import Scaled, attention, token_pass
+
+
+def eight_bits(target):
+    return torch.float8_e4m3fn if target.runs_cuda_source else torch.int8
+
+
+@pytest.mark.parametrize("width", [24, 520])
+@pytest.mark.parametrize("step", ["none", "gelu", "residual"])
+def test_token_pass(target, step, width):
+    torch.manual_seed(0)
+    raw, stream = torch.randn(2, 5, width, device=target.device)
+    raw, stream = (50 * raw).bfloat16(), stream.clone()
+    token_scales = torch.rand(5, device=target.device)
+    column_scales, bias = (torch.rand(width, device=target.device) / 9 for _ in range(2))
+    expected = raw.double() * token_scales[:, None] * column_scales + bias
+    options = {"gelu": step == "gelu"}
+    if step == "gelu":
+        expected = functional.gelu(expected)
+    if step == "residual":
+        options |= {"stream": stream, "norm_eps": 1e-6}
+        added = stream + expected
+        expected = functional.layer_norm(added, [width], eps=1e-6)
+
+    rows, scales = token_pass(
+        Scaled(raw, token_scales), column_scales, bias, eight_bits(target), **options
+    )
+    unit = torch.ones_like(token_scales)[:, None] if scales is None else scales[:, None]
+    half_step = expected.abs() / 16 + unit / 1024 if target.runs_cuda_source else unit / 2
+    assert ((rows.double() * unit - expected).abs() <= half_step + 1e-5).all()
+    if scales is not None:
+        assert set(rows.float().abs().amax(1).tolist()) == {448 if target.runs_cuda_source else 127}
+    if step == "residual":
+        torch.testing.assert_close(stream, added.float())
+
+
+def test_quantising_does_not_hide_a_nan(target):
+    raw = torch.ones(2, 16, dtype=torch.bfloat16, device=target.device)
+    raw[0, 3] = torch.nan
+    ones = torch.ones(16, device=target.device)
+    assert token_pass(Scaled(raw), ones, ones, eight_bits(target)).scales.isnan().tolist() == [
+        True,
+        False,
+    ]
+
+
+@pytest.mark.parametrize("shape", [(2, 131, 3), (1, 1, 1), (1, 64, 1)])
+def test_attention(target, shape):
+    torch.manual_seed(0)
+    images, tokens, heads = shape
+    qkv = (2 * torch.randn(images, tokens, 3, heads, 64, device=target.device)).bfloat16()
+    query, key, value = qkv.double().permute(2, 0, 3, 1, 4)
+    expected = ((query @ key.mT / 8).softmax(-1) @ value).transpose(1, 2).flatten(2)
+    assert (attention(qkv) - expected).norm() < 0.01 * expected.norm()
+
+
+def test_eight_bit_network_follows_the_fp32_one(target):
+    precision, device = "fp8" if target.runs_cuda_source else "int8", torch.device(target.device)
+    if target.name == "cuda" and precision not in fast_precisions(device):
+        pytest.skip("this GPU has no fp8")
+    torch.manual_seed(0)
+    network = VisionTransformer(Architecture(64, 2, 1, 128), grid=3).requires_grad_(False)
+    for block in network.blocks:  # so that the blocks, and not the embedding, decide the result
+        block.project.weight *= 8
+        block.contract.weight *= 8
+    pixels = torch.randint(256, (2, 42, 42, 3), dtype=torch.uint8)
+    found = at_precision(copy.deepcopy(network), precision, device)(pixels.to(device))
+    assert functional.cosine_similarity(found.float().cpu(), network(pixels), dim=-1).min() > 0.99

@@ -1,0 +1,180 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from rise_fast import ImageError, Labeler, Library, RiseError
+from rise_fast.backbone import Backbone
+from tests.helpers import blob, iou, write_tiny_backbone
+
+PICTURES, TRUTHS = zip(*map(blob, range(8)), strict=True)
+
+
+def quality(labeler):
+    return min(
+        iou(result.mask, truth)
+        for result, truth in zip(labeler.predict(PICTURES), TRUTHS, strict=True)
+    )
+
+
+@pytest.fixture(scope="module")
+def fitted(quick):
+    return Labeler(**quick, prototypes="argmin").fit(PICTURES)
+
+
+@pytest.fixture
+def backbone_calls(monkeypatch):
+    sizes, call = [], Backbone.__call__
+    monkeypatch.setattr(
+        Backbone, "__call__", lambda *given: sizes.append(len(given[1])) or call(*given)
+    )
+    return sizes
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"views": 6},
+        {"views": 8, "search": "faiss"},
+        {"prototypes": "mean", "filter": "none"},
+        {"recipe": "coarse", "views": None},
+        {"coarse_masks": lambda picture: np.array(picture)[..., 0] > 130},
+        *({"clustering": name, "fit_images": 2} for name in ("kmeans", "gmm", "hierarchical")),
+    ],
+    ids=str,
+)
+def test_each_variant_finds_the_object(quick, options):
+    if "search" in options or "clustering" in options:
+        pytest.importorskip("faiss" if "search" in options else "sklearn")
+    assert quality(Labeler(**quick | {"prototypes": "argmin"} | options).fit(PICTURES)) > 0.85
+
+
+def test_every_form_of_a_picture_gives_the_same_mask(fitted, tmp_path):
+    picture, array = PICTURES[0], np.array(PICTURES[0])
+    picture.save(tmp_path / "a.png")
+    planes = torch.from_numpy(array).permute(2, 0, 1)
+    forms = [tmp_path, tmp_path / "a.png", [str(tmp_path / "a.png")], picture, array, array[None]]
+    forms += [array / 255, planes, (planes / 255)[None], picture.convert("RGBA"), iter([array])]
+    (expected,) = fitted.predict([picture])
+    assert expected.mask.shape == expected.probability.shape == (120, 160)
+    assert np.array_equal(expected.mask, expected.probability > 0.5)
+    for form in forms:
+        (result,) = fitted.predict(form)
+        assert np.array_equal(result.mask, expected.mask)
+
+
+@pytest.mark.parametrize(
+    "bad", [np.zeros((5, 5, 7)), np.full((9, 9, 3), np.nan), -np.ones((9, 9)), 3]
+)
+def test_a_bad_picture_raises_or_is_reported(fitted, bad):
+    with pytest.raises(ImageError, match="image 1"):
+        fitted.predict([PICTURES[0], bad])
+    failed = []
+    results = fitted.predict([bad, PICTURES[0]], lambda source, _: failed.append(source.name))
+    assert (failed, [result.name for result in results]) == (["0"], ["1"])
+
+
+@pytest.mark.parametrize(("cache_gb", "views"), [(None, 8 * 6), (0, 8 * 7)])
+def test_each_view_is_computed_once_within_the_budget(quick, backbone_calls, cache_gb, views):
+    Labeler(**quick | {"views": 6}, cache_gb=cache_gb).fit(PICTURES).predict(PICTURES)
+    assert sum(backbone_calls) == views
+
+
+def test_the_refined_recipe_takes_two_passes(tiny, backbone_calls):
+    assert quality(Labeler(backbone=tiny).fit(PICTURES)) > 0.9
+    assert sum(backbone_calls) == 2 * len(PICTURES)
+
+
+def test_the_batch_shrinks_when_memory_runs_out(quick, fitted, monkeypatch):
+    call = Backbone.__call__
+
+    def cramped(backbone, pixels):
+        if len(pixels) > room:
+            raise torch.OutOfMemoryError
+        return call(backbone, pixels)
+
+    monkeypatch.setattr(Backbone, "__call__", cramped)
+    labeler, room = Labeler(**quick, library=fitted.library, batch_size=8), 3
+    assert quality(labeler) == quality(fitted)
+    assert labeler.batch_size == 2
+    room = 0
+    with pytest.raises(RiseError, match="too little free memory"):
+        labeler.predict(PICTURES)
+
+
+@pytest.mark.parametrize("recipe", ["rise", "coarse", "refined"])
+def test_features_that_are_not_finite_never_become_a_mask(tiny, monkeypatch, recipe):
+    labeler, call = (
+        Labeler(backbone=tiny, recipe=recipe, cache_gb=0).fit(PICTURES[:2]),
+        Backbone.__call__,
+    )
+
+    def overflowing(backbone, pixels):
+        features = call(backbone, pixels)
+        features[0, 5, 5, 5] = torch.inf
+        return features
+
+    monkeypatch.setattr(Backbone, "__call__", overflowing)
+    with pytest.raises(ImageError, match="not finite"):
+        labeler.predict(PICTURES[0])
+
+
+def test_a_library_brings_its_settings_and_refuses_others(fitted, tmp_path):
+    fitted.library.save(path := tmp_path / "library.safetensors")
+    again = Labeler(library=path)
+    assert (again.settings.recipe, again.settings.views, quality(again)) == (
+        "rise",
+        1,
+        quality(fitted),
+    )
+    for options, words in [
+        ({"backbone": write_tiny_backbone(tmp_path / "other", seed=1)}, "other weights"),
+        ({"recipe": "refined"}, "built with recipe 'rise'"),
+        ({"prototypes": "boundary"}, "built with prototypes"),
+        ({"top_k": 999}, "top_k is 999"),
+    ]:
+        with pytest.raises(RiseError, match=words):
+            Labeler(library=path, **options)
+
+
+def test_the_authors_folder_is_a_library(fitted, quick, tmp_path):
+    np.save(tmp_path / "fore.npy", fitted.library.foreground.cpu().numpy())
+    np.save(tmp_path / "back.npy", fitted.library.background.cpu().numpy())
+    assert quality(Labeler(**quick, library=tmp_path)) == quality(fitted)
+    np.save(tmp_path / "back.npy", np.array([{}], object))
+    with pytest.raises(RiseError, match=r"back\.npy"):
+        Library.load(tmp_path)
+
+
+def test_a_few_masks_steer_the_library(tiny, tmp_path):
+    """Unsteered, the ellipse is the object. The one mask given says that the rest is."""
+    for name in ("photos", "masks"):
+        (tmp_path / name).mkdir()
+    for index, picture in enumerate(PICTURES):
+        picture.save(tmp_path / f"photos/{index}.png")
+    Image.fromarray(~TRUTHS[3]).save(tmp_path / "masks/3.png")
+    labeler = Labeler(backbone=tiny, coarse_masks=tmp_path / "masks").fit(tmp_path / "photos")
+    assert iou(labeler.predict(PICTURES[0])[0].mask, ~TRUTHS[0]) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"views": 9}, "views"),
+        ({"top_k": 0}, "top_k"),
+        ({"without": ["zoom"]}, "no option without"),
+        ({"device": "tpu"}, "tpu"),
+    ],
+)
+def test_bad_options_are_named(quick, options, words):
+    with pytest.raises(RiseError, match=words):
+        Labeler(**quick | options)
+
+
+def test_predicting_needs_a_library(quick):
+    with pytest.raises(RiseError, match="call fit"):
+        Labeler(**quick).predict(PICTURES)
+
+
+def test_a_result_shows_itself_in_a_notebook(fitted):
+    assert fitted.predict(PICTURES[0])[0]._repr_png_().startswith(b"\x89PNG")

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+import torch
+
+from rise_fast import Labeler, RiseError
+from rise_fast.refine.sam import Sam, SamRefiner
+from tests.helpers import blob, iou
+
+
+def test_sam_sharpens_a_mask(quick):
+    picture, truth = blob(0, (400, 240))
+    plain = Labeler(**quick).fit(picture)
+    (sharp,) = Labeler(library=plain.library, sam="facebook/sam-vit-base").predict(picture)
+    assert iou(sharp.mask, truth) > max(0.97, iou(plain.predict(picture)[0].mask, truth))
+
+
+def test_a_part_is_kept_where_sam_contradicts_it(monkeypatch):
+    maps, answers = torch.zeros(1, 512, 512), -torch.ones(2, 512, 512)
+    maps[0, 50:200, 50:200] = maps[0, 300:400, 300:400] = 1
+    answers[0, 60:200, 50:200] = answers[1, 310:330, 310:330] = 1
+    monkeypatch.setattr(Sam, "embed", lambda _, pictures: pictures)
+    monkeypatch.setattr(Sam, "answer", lambda *_: (answers, None))
+    refiner = SamRefiner.__new__(SamRefiner)
+    refiner.device = torch.device("cpu")
+
+    expected = (answers[0] > 0).numpy()
+    expected[300:400, 300:400] = True
+    assert np.array_equal(refiner([torch.zeros(9, 9, 3)], maps, False)[0] > 0.5, expected)
+
+
+def test_a_folder_that_is_no_sam_is_refused(tiny):
+    with pytest.raises(RiseError, match="SAM model"):
+        Sam(str(tiny), torch.device("cpu"))
