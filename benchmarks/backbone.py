@@ -1,4 +1,4 @@
-"""One view through the backbone, in each precision and runtime: python -m benchmarks.backbone NAME..."""
+"""One view through the backbone, in each precision and runtime. Arguments: backbones."""
 
 import sys
 from importlib.util import find_spec

@@ -21,8 +21,8 @@ from rise_fast.backbone import network
 from rise_fast.backbone.checkpoint import Checkpoint
 from rise_fast.concurrency import map_ahead
 from rise_fast.devices import float_format
+from rise_fast.recipes.clustering import border_of
 from rise_fast.recipes.selection import cut_for
-from rise_fast.refine.contrast import border_of
 from tests import reference
 
 GRID = 34
@@ -76,7 +76,7 @@ def faiss_vote(views: np.ndarray, library: np.ndarray, k: int) -> np.ndarray:
 
 
 def torch_mine(features: Tensor, exact: bool = False) -> tuple[Tensor, Tensor, Tensor]:
-    """Masks, similarities and (images, 2, width) prototypes: by `eigh`, or by subspace iteration."""
+    """Masks, similarities and (images, 2, width) prototypes, by `eigh` or subspace iteration."""
     raw = features.flatten(1, 2)
     unit = functional.normalize(raw, dim=-1)
     weights = (unit @ unit.mT).clamp_min_(0)

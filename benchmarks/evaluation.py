@@ -1,4 +1,4 @@
-"""`rise-fast eval` beside pysodmetrics, as whole commands: python -m benchmarks.evaluation MASKS GT"""
+"""`rise-fast eval` beside pysodmetrics, as whole commands. Arguments: MASKS GT"""
 
 import sys
 from pathlib import Path

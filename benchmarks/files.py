@@ -1,4 +1,4 @@
-"""Reading a photograph and writing its mask, on one thread: python -m benchmarks.files PHOTO MASK"""
+"""Reading a photograph and writing its mask, on one thread. Arguments, if any: PHOTO MASK"""
 
 import io
 import sys

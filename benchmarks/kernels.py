@@ -16,7 +16,7 @@ DTYPE = torch.float16 if ON_GPU else torch.float32
 
 
 def scene_like(images: int) -> np.ndarray:
-    """Smooth mixtures of a few directions, whose eigenvalues lie about as close as a photograph's."""
+    """Smooth mixtures of a few directions, in place of a photograph's features."""
     random = np.random.default_rng(0)
     fields = ndimage.gaussian_filter(random.normal(size=(images, 34, 34, 12)), (0, 4, 4, 0))
     mixtures = np.exp(fields / fields.std()) @ random.normal(size=(images, 1, 12, WIDTH))

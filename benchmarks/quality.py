@@ -1,4 +1,4 @@
-"""The refined recipe's quality: as it is, without each step, on small folders, on damaged pictures."""
+"""The refined recipe's quality: whole, less each step, on small folders and damaged pictures."""
 
 import shutil
 import tempfile
@@ -53,7 +53,7 @@ def show(title: str, scores: dict[str, float], *more: Any) -> None:
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("--library", help="in place of fitting on the folder")
+    parser.add_argument("--library", type=Path, help="used if it is there, and else saved there")
     parser.add_argument(
         "--studies", nargs="*", default=[], choices=["steps", "folders", "damage", "examples"]
     )
@@ -64,7 +64,12 @@ def main() -> None:
 
     @cache
     def default() -> Labeler:
-        return make(library=arguments.library) if arguments.library else make().fit(data.pictures)
+        if arguments.library and arguments.library.exists():
+            return make(library=arguments.library)
+        labeler = make().fit(data.pictures)
+        if arguments.library:
+            labeler.library.save(arguments.library)
+        return labeler
 
     def cost(labeler: Labeler) -> str:
         cached, Backbone.__call__ = Backbone.__call__, UNCACHED

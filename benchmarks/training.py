@@ -1,4 +1,4 @@
-"""A training step at batch 36 and 352 pixels, augmentation included: python -m benchmarks.training"""
+"""A training step at batch 36 and 352 pixels, augmentation included."""
 
 import tempfile
 from pathlib import Path

@@ -1,7 +1,8 @@
 // One block to an image (shared/split.h, shared/pick.h, shared/diffuse.h).
 //
-// In a split, each block iterates until its own image has converged, so the host is never asked. The time goes
-// into streaming the affinity once per Lanczos step; a batch of a hundred images fills an H100.
+// In a split, each block iterates until its own image has converged, so the host is never asked.
+// The time goes into streaming the affinity once per Lanczos step; a batch of a hundred images
+// fills an H100.
 #include "cuda/launch.cuh"
 #include "cuda/team.cuh"
 

@@ -38,8 +38,8 @@ template <class Feature, class Unit>
 void run(const Context& context, const UnitRows<Feature, Unit>& rows) {
   const bool aligned =
       rows.width % kRowAlignment == 0 && reinterpret_cast<uintptr_t>(rows.features) % 16 == 0;
-  const auto kernel = aligned ? unit_rows_kernel<kRowAlignment, Feature, Unit>
-                              : unit_rows_kernel<1, Feature, Unit>;
+  const auto kernel =
+      aligned ? unit_rows_kernel<kRowAlignment, Feature, Unit> : unit_rows_kernel<1, Feature, Unit>;
   launch(context, kernel, ceil_div(rows.count, kRowsPerBlock), kRowsPerBlock * kWarp, rows);
 }
 

@@ -1,4 +1,4 @@
-"""Each op written plainly, in float64. The tests compare with these, and the benchmarks reuse them."""
+"""Each op written plainly, in float64. Tests compare with these, and benchmarks reuse them."""
 
 import numpy as np
 from scipy import ndimage

@@ -19,10 +19,10 @@ class Kernels {
         .def("pick", pick)
         .def("vote", vote)
         .def("upsample", upsample)
-.def("diffuse", diffuse)
-.def("crop", crop)
-.def("paste", paste)
-.def("smooth", smooth);
+        .def("diffuse", diffuse)
+        .def("crop", crop)
+        .def("paste", paste)
+        .def("smooth", smooth);
   }
 
  private:
@@ -60,31 +60,30 @@ class Kernels {
     const int64_t patches = int64_t{rows} * columns, stride = padded(patches);
     square.dispatch<Units...>([&](auto format) {
       using Unit = decltype(format);
-      submit(context, Split<Unit>{square.data<Unit>(images * stride * stride),
-                                  data<float>(lengths, images * stride),
-                                  data<float>(workspace, images * split_workspace(patches)),
-                                  data<uint8_t>(masks, images * patches),
-                                  data<float>(embeddings, images * patches),
-                                  data<float>(eigenpairs, images * 2), images, rows, columns,
-                                  tolerance});
+      submit(context,
+             Split<Unit>{
+                 square.data<Unit>(images * stride * stride), data<float>(lengths, images * stride),
+                 data<float>(workspace, images * split_workspace(patches)),
+                 data<uint8_t>(masks, images * patches), data<float>(embeddings, images * patches),
+                 data<float>(eigenpairs, images * 2), images, rows, columns, tolerance});
     });
   }
 
   static void pick(const Context& context, Capsule unit, Capsule lengths, Capsule masks,
-                   Capsule workspace, Capsule similarities, Capsule crossings, Capsule prototypes, Capsule places) {
+                   Capsule workspace, Capsule similarities, Capsule crossings, Capsule prototypes,
+                   Capsule places) {
     const Array grid = array(masks), rows = array(unit);
     const int images = grid.size(0), patches = grid.size(1) * grid.size(2);
     const int width = array(prototypes).size(3);
     const int64_t slots = images * padded(patches), cells = int64_t{images} * patches;
     rows.dispatch<Units...>([&](auto format) {
       using Unit = decltype(format);
-      submit(context,
-             Pick<Unit>{rows.data<Unit>(slots * padded(width)), data<float>(lengths, slots),
-                        data<uint8_t>(masks, cells),
-                        data<float>(workspace, images * pick_workspace(patches, width)),
-                        data<float>(similarities, images), data<float>(crossings, cells),
-                        data<float>(prototypes, int64_t{images} * 6 * width), data<int32_t>(places, images * 6), images, patches,
-                        width});
+      submit(context, Pick<Unit>{rows.data<Unit>(slots * padded(width)),
+                                 data<float>(lengths, slots), data<uint8_t>(masks, cells),
+                                 data<float>(workspace, images * pick_workspace(patches, width)),
+                                 data<float>(similarities, images), data<float>(crossings, cells),
+                                 data<float>(prototypes, int64_t{images} * 6 * width),
+                                 data<int32_t>(places, images * 6), images, patches, width});
     });
   }
 
@@ -125,9 +124,10 @@ class Kernels {
     const int64_t stride = padded(patches), cells = int64_t{images} * patches;
     square.dispatch<Units...>([&](auto format) {
       using Unit = decltype(format);
-      submit(context, Diffuse<Unit>{square.data<Unit>(images * stride * stride),
-                                    grid.data<float>(cells), data<float>(workspace, images * stride),
-                                    data<float>(out, cells), images, patches, temperature});
+      submit(context,
+             Diffuse<Unit>{square.data<Unit>(images * stride * stride), grid.data<float>(cells),
+                           data<float>(workspace, images * stride), data<float>(out, cells), images,
+                           patches, temperature});
     });
   }
 
@@ -143,10 +143,10 @@ class Kernels {
     const int images = array(out).size(0), side = array(out).size(1);
     const int map_side = array(wholes).size(1);
     const int64_t cells = int64_t{images} * map_side * map_side;
-    submit(context, Paste{data<float>(wholes, cells), data<float>(crops, cells),
-                          data<float>(boxes, images * 4),
-                          data<float>(out, int64_t{images} * side * side), images, map_side, side,
-                          crop_weight});
+    submit(context,
+           Paste{data<float>(wholes, cells), data<float>(crops, cells),
+                 data<float>(boxes, images * 4), data<float>(out, int64_t{images} * side * side),
+                 images, map_side, side, crop_weight});
   }
 
   // Returns the plane of the workspace that holds the result.

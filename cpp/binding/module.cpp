@@ -16,8 +16,9 @@ static void attention(const cpu::Context& context, Capsule qkv, Capsule out) {
   const Array in(qkv, Memory::kHost);
   const int images = in.size(0), tokens = in.size(1), heads = in.size(3);
   const int64_t count = int64_t{images} * tokens * heads * cpu::Attention::kHeadWidth;
-  submit(context, cpu::Attention{in.data<BFloat>(3 * count),
-                                 Array(out, Memory::kHost).data<BFloat>(count), images, tokens, heads});
+  submit(context,
+         cpu::Attention{in.data<BFloat>(3 * count), Array(out, Memory::kHost).data<BFloat>(count),
+                        images, tokens, heads});
 }
 
 PYBIND11_MODULE(_native, module) {

@@ -31,11 +31,11 @@ struct TokenPasses {
       out.dispatch<Outs...>([&](auto to) {
         using Raw = decltype(from);
         using Out = decltype(to);
-        submit(context, TokenPass<Raw, Out>{
-                            in.data<Raw>(tokens * width), floats(token_scales, tokens),
-                            floats(column_scales, width), floats(bias, width),
-                            floats(stream, tokens * width), out.data<Out>(tokens * width),
-                            floats(out_scales, tokens), tokens, width, step, norm_eps});
+        submit(context,
+               TokenPass<Raw, Out>{in.data<Raw>(tokens * width), floats(token_scales, tokens),
+                                   floats(column_scales, width), floats(bias, width),
+                                   floats(stream, tokens * width), out.data<Out>(tokens * width),
+                                   floats(out_scales, tokens), tokens, width, step, norm_eps});
       });
     });
   }

@@ -77,7 +77,8 @@ RISE_BF16 float exponentiate(const float* scores, int count, BFloat* weights) {
 RISE_BF16 void attend(const Attention& attention, int64_t image, int head, int first, int end) {
   const int tokens = attention.tokens, blocks = ceil_div(tokens, kWidth), slots = blocks * kWidth;
   const auto part = [&](int token, int which) {
-    return attention.qkv + (((image * tokens + token) * 3 + which) * attention.heads + head) * kWidth;
+    return attention.qkv +
+           (((image * tokens + token) * 3 + which) * attention.heads + head) * kWidth;
   };
 
   std::vector<Pairs> keys(slots / 2), values(slots / 2);
@@ -110,7 +111,8 @@ RISE_BF16 void attend(const Attention& attention, int64_t image, int head, int f
     Floats sums[kQueries];
     multiply_tile(left, values.data(), ceil_div(tokens, 2), sums, 1);
     for (int q = 0; q < kQueries && query + q < end; ++q) {
-      BFloat* out = attention.out + ((image * tokens + query + q) * attention.heads + head) * kWidth;
+      BFloat* out =
+          attention.out + ((image * tokens + query + q) * attention.heads + head) * kWidth;
       for (int c = 0; c < kWidth; c += kLanes) {
         const __m256bh rounded = _mm512_cvtneps_pbh(_mm512_load_ps(sums[q].values + c) / totals[q]);
         _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + c), (__m256i)rounded);

@@ -56,7 +56,7 @@ void parallel_ranges(const Context& context, int64_t count, int64_t grain, const
 #pragma omp parallel num_threads(context.threads)
   work();
 #else
-  std::vector<std::future<void>> helpers;
+  std::vector<std::future<void> > helpers;
   for (int64_t i = 1; i < context.threads && i * grain < count; ++i) {
     helpers.push_back(std::async(std::launch::async, work));
   }

@@ -28,7 +28,8 @@ void add_and_normalise(float* row, float* stream, int width, float eps) {
 // As integers, magnitudes order as floats do and NaN ranks highest.
 float largest_magnitude(const float* row, int width) {
   int32_t largest = 0;
-  for (int c = 0; c < width; ++c) largest = std::max(largest, bit_cast<int32_t>(row[c]) & INT32_MAX);
+  for (int c = 0; c < width; ++c)
+    largest = std::max(largest, bit_cast<int32_t>(row[c]) & INT32_MAX);
   return bit_cast<float>(largest);
 }
 

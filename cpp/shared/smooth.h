@@ -33,7 +33,8 @@ struct Planes {
 
   // y and x run from -kMargin.
   RISE_SHARED float* at(int image, int plane, int y, int x) const {
-    return values + (int64_t{image} * kCount + plane) * area() + (y + kMargin) * stride() + kMargin + x;
+    return values + (int64_t{image} * kCount + plane) * area() + (y + kMargin) * stride() +
+           kMargin + x;
   }
 
   RISE_SHARED int offset(int neighbour) const {

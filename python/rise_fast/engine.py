@@ -41,9 +41,9 @@ class Engine(ABC):
     def predict(self, images: Images, on_error: OnError = None) -> list[Result]:
         """One result for each picture, in order.
 
-        `images` is a folder, a list file, a picture, or any iterable of paths, Pillow images, arrays
-        or tensors. A picture that cannot be used raises `ImageError`, unless `on_error` is given:
-        that is then called with the picture's source and the error, and the others go on.
+        `images` is a folder, a list file, a picture, or any iterable of paths, Pillow images,
+        arrays or tensors. A picture that cannot be used raises `ImageError`, unless `on_error` is
+        given: that is then called with the picture's source and the error, and the others go on.
         """
         return list(self.stream(images, on_error))
 
@@ -55,7 +55,7 @@ class Engine(ABC):
         return track(self.results(sources, on_error), "Labelling", total, self.progress)
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]:
-        """For Ray Data's `map_batches`: adds `mask` and `confidence` to an `image` or `path` column."""
+        """For Ray's `map_batches`: adds `mask` and `confidence` to a column `image` or `path`."""
         column = batch["image"] if "image" in batch else map(str, batch["path"])
         results = self.predict(list(column))
         masks = np.empty(len(results), object)

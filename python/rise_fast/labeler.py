@@ -67,6 +67,10 @@ class Labeler(Engine):
 
     @library.setter
     def library(self, library: Library) -> None:
+        self._adopt(library)
+        self._embed.forget()  # another library zooms in on other places
+
+    def _adopt(self, library: Library) -> None:
         library.check_backbone(self.backbone.identity)
         recipes.resolve(self.settings, library)
         size = len(library.foreground) + len(library.background)
@@ -91,8 +95,8 @@ class Labeler(Engine):
             fitted = self._recipe.fit(survey)
         recorded = {name: getattr(self.settings, name) for name in recipes.RECORDED}
         account = {"images": survey.count, "examples": survey.examples, **fitted.survey}
-        self.library = replace(
-            fitted, backbone=self.backbone.identity, settings=recorded, survey=account
+        self._adopt(
+            replace(fitted, backbone=self.backbone.identity, settings=recorded, survey=account)
         )
         return self
 

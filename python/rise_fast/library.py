@@ -45,7 +45,7 @@ class Library:
 
     @cached_property
     def digest(self) -> str:
-        return digest(self._tensors(), self.settings)
+        return digest(self._tensors(), [self.settings, self.head_weight])
 
     def to(self, device: torch.device | str) -> "Library":
         return replace(
@@ -63,7 +63,7 @@ class Library:
             )
         if self.width != other.width:
             raise RiseError(
-                f"the library has width {self.width}, but the backbone {other.name} has {other.width}"
+                f"the library has width {self.width}, but {other.name} has {other.width}"
             )
 
     def save(self, path: StrPath, sole_writer: bool = False) -> None:

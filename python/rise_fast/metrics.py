@@ -6,7 +6,7 @@ arithmetic on 256 levels.
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -51,9 +51,11 @@ def score(mask: np.ndarray, truth: np.ndarray) -> Scores:
 
 def summarise(all_scores: Iterable[Scores]) -> dict[str, float]:
     """The means over a data set."""
-    count, totals = 0, [0.0] * len(Scores._fields)
+    count = 0
+    totals: list[Any] = [0.0] * len(Scores._fields)
     for scores in all_scores:
-        count, totals = count + 1, [total + new for total, new in zip(totals, scores, strict=True)]  # type: ignore[misc]
+        count += 1
+        totals = [total + new for total, new in zip(totals, scores, strict=True)]
     if not count:
         return {"images": 0}
     mean = Scores._make(total / count for total in totals)

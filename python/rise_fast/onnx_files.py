@@ -28,7 +28,7 @@ def export(
     details: Mapping[str, Any],
     path: Path,
 ) -> float:
-    """Exports an fp32 module that takes (batch, side, side, 3) bytes. Returns the relative error."""
+    """Exports an fp32 module that takes (batch, side, side, 3) bytes. Returns its error."""
     for package in ("onnx", "onnxscript", "onnxruntime"):
         import_extra(package, "onnx")
     if path.exists():

@@ -30,7 +30,9 @@ def _noise(
     random: np.random.Generator, size: tuple[int, int], grains: tuple[int, ...]
 ) -> np.ndarray:
     layers = (Image.fromarray(random.random((grain, grain), np.float32)) for grain in grains)
-    return np.mean([layer.resize(size, Image.Resampling.BICUBIC) for layer in layers], axis=0)
+    return np.mean(
+        [np.asarray(layer.resize(size, Image.Resampling.BICUBIC)) for layer in layers], axis=0
+    )
 
 
 def _creature(

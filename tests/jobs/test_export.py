@@ -1,6 +1,8 @@
 """Each format is read back by a real consumer."""
 
 import io
+import json
+import shutil
 import zipfile
 
 import numpy as np
@@ -88,10 +90,15 @@ def test_cvat(run, tmp_path):
 
 
 def test_ones_with_a_confidence_floor(run, tmp_path):
-    best = max(records(run).values(), key=lambda record: record["confidence"])
-    folder = rise_fast.export(run, tmp_path, format="png", min_confidence=best["confidence"])
-    (path,) = folder.rglob("*.png")
-    assert np.array_equal(Image.open(path), MASKS[best["image"].removesuffix(".png")].astype(int))
+    run = shutil.copytree(run, tmp_path / "run")
+    rated = (
+        record | {"confidence": 0.5 - place / 9}
+        for place, record in enumerate(records(run).values())
+    )
+    (run / "manifest.jsonl").write_text("\n".join(map(json.dumps, rated)))
+    folder = rise_fast.export(run, tmp_path / "ones", format="png", min_confidence=0.5)
+    assert [path.name for path in folder.rglob("*.png")] == ["000.png"]
+    assert np.array_equal(Image.open(folder / "000.png"), RING.astype(int))
 
 
 @pytest.mark.parametrize("name", ["coco", "yolo", "cvat", "png"])

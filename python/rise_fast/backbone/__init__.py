@@ -31,10 +31,13 @@ class Backbone:
         self._source = onnx_runtime.Exported(Path(name)) if exported else Checkpoint(str(name))
         self.identity = self._source.identity
         self.runtime = "onnx" if exported else runtime
+        self._asked_precision = precision
+
+    @cached_property
+    def precision(self) -> str:
         if self.runtime == "onnx":
-            self.precision = onnx_runtime.choose_precision(precision, device, self._source)
-        else:
-            self.precision = choose_precision(precision, device)
+            return onnx_runtime.choose_precision(self._asked_precision, self.device, self._source)
+        return choose_precision(self._asked_precision, self.device)
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """(images, side, side, 3) bytes to (images, grid, grid, width), in fp32 or else fp16."""

@@ -1,4 +1,4 @@
-"""Turns a DINO or DINOv2 checkpoint in the `transformers` layout into the weights of our network."""
+"""Turns a DINO or DINOv2 checkpoint in the `transformers` layout into our network's weights."""
 
 from collections.abc import Mapping
 from math import isqrt

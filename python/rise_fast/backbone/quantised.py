@@ -4,6 +4,8 @@ Weights have a scale for each output and activations one for each token. The pro
 them; `token_pass` applies both while it does everything else between two products.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -32,13 +34,13 @@ class QuantisedLinear(nn.Module):
         )
         self.register_buffer("one", scales.new_ones(()))
 
-    def forward(self, rows: Scaled) -> tuple[Scaled, Tensor, Tensor]:
-        """The raw product, and what `token_pass` needs to finish it."""
+    def forward(self, rows: Scaled, dtype: torch.dtype, **steps: Any) -> Scaled:
+        """The product, finished by `token_pass` with these `steps`."""
         if self.weight.dtype == torch.int8:
             raw = torch._int_mm(rows.values, self.weight.T)
         else:
             raw = self.scaled_product(rows.values, self.one)
-        return Scaled(raw, rows.scales), self.scales, self.bias
+        return token_pass(Scaled(raw, rows.scales), self.scales, self.bias, dtype, **steps)
 
     def scaled_product(self, rows: Tensor, scale: Tensor, bias: Tensor | None = None) -> Tensor:
         return torch._scaled_mm(
@@ -60,14 +62,14 @@ class QuantisedBlock(nn.Module):
     def forward(self, normed: Scaled, stream: Tensor, unchanged: tuple[Tensor, Tensor]) -> Scaled:
         """Adds this block to `stream`, and returns it normalised for the next."""
         if self.dtype == torch.int8:
-            qkv = token_pass(*self.qkv(normed), self.carrier).values
+            qkv = self.qkv(normed, self.carrier).values
         else:
             qkv = self.qkv.scaled_product(normed.values, self.qkv.scales, self.qkv.bias)
         attended = attention(qkv.view(*stream.shape[:2], 3, self.heads, -1)).flatten(0, 1)
         rows = token_pass(Scaled(attended.contiguous()), *unchanged, self.dtype)
-        rows = token_pass(*self.project(rows), self.dtype, stream=stream, norm_eps=self.eps)
-        rows = token_pass(*self.expand(rows), self.dtype, gelu=True)
-        return token_pass(*self.contract(rows), self.dtype, stream=stream, norm_eps=self.eps)
+        rows = self.project(rows, self.dtype, stream=stream, norm_eps=self.eps)
+        rows = self.expand(rows, self.dtype, gelu=True)
+        return self.contract(rows, self.dtype, stream=stream, norm_eps=self.eps)
 
 
 class QuantisedBlocks(nn.Module):

@@ -21,7 +21,7 @@ class Guides:
         return not isinstance(self.source, Listing) or self.source.find(name) is not None
 
     def of(self, picture: Picture) -> np.ndarray | None:
-        """Bytes, at the size of the picture's pixels. A bad mask would spoil the library: it stops."""
+        """Bytes, at the size of the picture's pixels. A bad mask stops the whole job."""
         rows, columns = picture.pixels.shape[:2]
         try:
             if not isinstance(self.source, Listing):

@@ -116,10 +116,14 @@ def _from_array(source: InMemory, least_side: int) -> Picture:
     ready = shape[2:] == (3,) and _reduction(shape[:2], least_side) == 1
     if isinstance(array, Tensor):
         if ready and array.dtype == torch.uint8:
-            return Picture(source.name, shape[:2], array.contiguous())
+            return Picture(source.name, (shape[0], shape[1]), array.contiguous())
         array = array.detach().cpu()
         array = (array.float() if array.is_floating_point() else array).numpy()
     values = to_bytes(array[..., 0] if shape[2:] == (1,) else array)
     if ready:
-        return Picture(source.name, shape[:2], torch.from_numpy(np.require(values, None, "CW")))
+        return Picture(
+            source.name,
+            (shape[0], shape[1]),
+            torch.from_numpy(np.require(values, None, ["C", "W"])),
+        )
     return _decode(Image.fromarray(values), source.name, least_side)

@@ -60,7 +60,7 @@ class Worker:
     def _work(self, entries: list[Entry]) -> tuple[list[Any], list[Any], dict[str, float]]:
         if self.labeler is None:
             library = self.arguments[0] if self.step is None else None
-            self.labeler = Labeler(**self.options | {"library": library, "cache_gb": 0})
+            self.labeler = Labeler(library=library, **self.options)
         failures: list[Any] = []
         if self.step is None:
             outcomes = list(outcomes_of(self.labeler, entries, self.arguments[1]))
@@ -73,7 +73,7 @@ class Worker:
 
 
 class Cluster:
-    """A connection to Ray, with one `Labeler` for each GPU, or for each machine if there are none."""
+    """A connection to Ray, with one `Labeler` for each GPU, or else for each machine."""
 
     def __init__(
         self, address: str, workers: int | None, driver: Labeler, options: dict[str, Any]
@@ -81,7 +81,7 @@ class Cluster:
         if workers is not None and workers < 1:
             raise RiseError(f"Ray needs at least one worker, not {workers}")
         self._address, self._workers, self._driver = address, workers, driver
-        self._options = options | {"backbone": driver.backbone.identity.name}
+        self._options = options | {"backbone": driver.backbone.identity.name, "cache_gb": 0}
         self._options["recipe"] = driver.settings.recipe
 
     def __enter__(self) -> Self:

@@ -23,7 +23,8 @@ def demo(out: StrPath, **options: Any) -> tuple[Summary, dict[str, Any]]:
     for seed in range(SCENES):
         for folder, image in zip((images, truth), make_scene(seed), strict=True):
             _write_new(image, folder / f"scene-{seed:02}.png")
-    summary = label(images, out, **{"backbone": "dinov2-small"} | options)
+    options.setdefault("backbone", "dinov2-small")
+    summary = label(images, out, **options)
     return summary, evaluate(out, truth)
 
 

@@ -57,7 +57,7 @@ CHECKS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
         None, 1::3, 1::3
     ],
     "diffuse": lambda features, square: ops.diffuse(features, square.float()),
-    "crop": lambda _, square: ops.crop(_picture(square), None, GRID)[..., 0] / 200,
+    "crop": lambda _, square: ops.crop([*_picture(square)], None, GRID)[..., 0] / 200,
     "paste": _pasted,
     "smooth": lambda _, square: ops.smooth(_picture(square), square.float())[:, ::2, ::2],
     "backbone": _backbone,
@@ -82,7 +82,7 @@ def info() -> Iterator[tuple[str, bool]]:
     yield f"rise-fast {__version__}, torch {torch.__version__}", True
     yield f"CUDA kernels: {_native.CUDA_ARCHITECTURES or 'not built'}", True
     yield (
-        f"CPU kernels: {cpu_level()} of {', '.join(_native.cpu_levels())}; {torch.get_num_threads()} threads",
+        f"CPU kernels: {cpu_level()}, {torch.get_num_threads()} threads",
         True,
     )
     devices = [torch.device("cpu")]

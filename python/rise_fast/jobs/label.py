@@ -19,6 +19,7 @@ from rise_fast.library import Library, check_replaceable
 from rise_fast.progress import track
 from rise_fast.runs.encoding import Outcome
 from rise_fast.runs.folder import RunFolder
+from rise_fast.runs.joining import holds_library, join_library, join_run, store_library
 from rise_fast.runs.manifest import Record
 from rise_fast.runs.report import write_report
 from rise_fast.runs.writer import RunWriter, Shard
@@ -51,7 +52,7 @@ def label(
     folder, listing = _prepare(images, out)
     labeler = _labeler(ray, library=library, progress=progress, **options)
     given = None if library is None else labeler.library
-    if not folder.exists() and folder.library_path.exists() and not _holds_library(folder, given):
+    if not folder.exists() and folder.library_path.exists() and not holds_library(folder, given):
         raise RiseError(
             f"will not overwrite {folder.library_path}; give it as the library to use it"
         )
@@ -60,12 +61,13 @@ def label(
         writer = stack.enter_context(RunWriter(folder, listing, part, soft))
         settings = _settings_of(labeler)
         with folder.exclusively():
-            stored = _join_run(writer, settings, given)
+            join_run(writer, settings, (*FITTING_SETTINGS, "coarse_masks") if given else ())
+            stored = join_library(folder, given)
         cluster = stack.enter_context(Cluster(ray, ray_workers, labeler, options)) if ray else None
         if stored is None:
             # Failures are recorded when labelling meets them again.
-            labeler.fit(listing, lambda *_: None, cluster and cluster.run_step)
-            _store_library(folder, labeler.library)
+            labeler.fit(listing, lambda *_: None, cluster.run_step if cluster else None)
+            store_library(folder, labeler.library)
         elif given is None:
             labeler.library = stored
         make = cluster.outcomes if cluster else lambda *arguments: outcomes_of(labeler, *arguments)
@@ -94,7 +96,7 @@ def fit(
         labeler.fit(
             listing,
             lambda source, error: summary.add_failure(source.name, error.cause),
-            cluster and cluster.run_step,
+            cluster.run_step if cluster else None,
         )
     labeler.library.save(library)
     summary.labelled = labeler.library.survey["images"] - summary.failed
@@ -121,10 +123,7 @@ def predict(
     settings = {"student": student.digest, "precision": options.get("precision", "auto")}
     with RunWriter(folder, listing, Shard.parse(shard), soft) as writer:
         with folder.exclusively():
-            if _has_begun(writer):
-                _check_settings(folder, settings)
-            else:
-                folder.describe(settings)
+            join_run(writer, settings)
         summary = _fill(writer, student, outcomes_of(student, writer.pending, soft))
     return _finish(writer, student, summary, {}, started)
 
@@ -139,7 +138,7 @@ def _prepare(images: StrPath, out: StrPath) -> tuple[RunFolder, Listing]:
 def _labeler(ray: str | None, **options: Any) -> Labeler:
     """With Ray, this process only gathers what the workers send, and may have no GPU."""
     if ray and str(options.get("device", "")).startswith("cuda"):
-        options |= {"device": "auto", "precision": "auto"}
+        options["device"] = "auto"
     return Labeler(**options)
 
 
@@ -152,59 +151,6 @@ def _settings_of(labeler: Labeler) -> dict[str, Any]:
         guides = getattr(guides, "__name__", "function") if callable(guides) else Path(guides).name
     settings |= {"weights": labeler.backbone.identity.fingerprint, "coarse_masks": guides}
     return json.loads(json.dumps(settings, default=str))
-
-
-def _has_begun(writer: RunWriter) -> bool:
-    """A run that failed before it stored anything does not hold the next to its settings."""
-    folder = writer.folder
-    stored = folder.library_path.exists() or not writer.records.is_empty()
-    return folder.exists() and (stored or len(folder.journals()) > 1)
-
-
-def _check_settings(folder: RunFolder, settings: dict[str, Any]) -> None:
-    recorded = folder.description()["settings"]
-    for name, value in settings.items():
-        if recorded.get(name) != value:
-            what = "the backbone weights" if name == "weights" else name
-            raise RiseError(
-                f"{folder.path} was labelled with {what} {recorded.get(name)}, not {value}. "
-                "Repeat its settings, or choose another folder"
-            )
-
-
-def _holds_library(folder: RunFolder, library: Library | None) -> bool:
-    return library is not None and Library.load(folder.library_path).digest == library.digest
-
-
-def _join_run(writer: RunWriter, settings: dict[str, Any], given: Library | None) -> Library | None:
-    """Starts the run or checks that it is ours to go on with. Returns its library, if it has one."""
-    folder = writer.folder
-    if not _has_begun(writer):
-        folder.describe(settings)
-    else:
-        compared = (*LABELLING_SETTINGS, "weights") if given else settings
-        _check_settings(folder, {name: settings[name] for name in compared})
-
-    expected = folder.description().get("library")
-    if not folder.library_path.exists():
-        if expected and (given is None or given.digest != expected):
-            raise RiseError(
-                f"{folder.library_path} is missing, and the run's masks were made with it"
-            )
-        if given is not None:
-            _store_library(folder, given)
-        return given
-    stored = Library.load(folder.library_path)
-    if stored.digest != (expected or stored.digest) or (given and given.digest != stored.digest):
-        raise RiseError(f"{folder.path} was labelled with another library. Choose another folder")
-    if not expected:
-        folder.describe(folder.description()["settings"], stored.digest)
-    return stored
-
-
-def _store_library(folder: RunFolder, library: Library) -> None:
-    library.save(folder.library_path, sole_writer=True)
-    folder.describe(folder.description()["settings"], library.digest)
 
 
 def _fill(writer: RunWriter, engine: Engine, outcomes: Iterable[Outcome]) -> Summary:

@@ -23,4 +23,5 @@ class Summary:
 
     def timing(self) -> str:
         stages = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in self.stages.items())
-        return f"{self.seconds:.1f} s, {self.labelled / self.seconds:.2f} images/s ({stages or 'no work'})"
+        rate = self.labelled / self.seconds
+        return f"{self.seconds:.1f} s, {rate:.2f} images/s ({stages or 'no work'})"

@@ -41,9 +41,7 @@ def crop(pictures: Sequence[Array], boxes: Array | None, side: int) -> Array:
             boxes[:, 2:] = 1
         corners = as_tensor(boxes, "boxes", "images, 4", [torch.float32], first)
         if corners.shape != (len(pictures), 4) or side < 1:
-            raise ValueError(
-                f"cannot crop {len(pictures)} pictures by {tuple(corners.shape)} to {side}"
-            )
+            raise ValueError(f"cannot crop {len(pictures)} pictures by {corners.shape} to {side}")
         crops = corners.new_empty((len(pictures), side, side, 3), dtype=torch.uint8)
         backend = backend_for(corners)
         for picture, box, out in zip(pictures, corners, crops, strict=True):

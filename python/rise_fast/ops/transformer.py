@@ -1,5 +1,6 @@
 """The backbone's own kernels: attention, and the pass between two quantised products."""
 
+from contextlib import nullcontext
 from functools import cache
 from typing import NamedTuple
 
@@ -31,12 +32,9 @@ def attention(qkv: Tensor) -> Tensor:
         attended = qkv.new_empty((*qkv.shape[:2], qkv.shape[3] * 64))
         backend_for(qkv).run("attention", qkv.contiguous(), attended)
         return attended
-    parts = qkv.permute(2, 0, 3, 1, 4).unbind()
-    if qkv.is_cuda:
-        with sdpa_kernel(_FASTEST_FIRST, set_priority=True):
-            attended = torch.nn.functional.scaled_dot_product_attention(*parts)
-    else:
-        attended = torch.nn.functional.scaled_dot_product_attention(*parts)
+    query, key, value = qkv.permute(2, 0, 3, 1, 4)
+    with sdpa_kernel(_FASTEST_FIRST, set_priority=True) if qkv.is_cuda else nullcontext():
+        attended = torch.nn.functional.scaled_dot_product_attention(query, key, value)
     return attended.transpose(1, 2).flatten(2)
 
 

@@ -31,7 +31,9 @@ def resolve(settings: Settings, library: Library | None) -> Settings:
 
 
 def _inherit(settings: Settings, library: Library) -> Settings:
-    recorded = Settings(**{name: library.settings.get(name) for name in RECORDED})
+    recorded = Settings(
+        **{name: library.settings[name] for name in RECORDED & library.settings.keys()}
+    )
     inherited = {}
     for name in RECORDED:
         asked, built = getattr(settings, name), getattr(recorded, name)

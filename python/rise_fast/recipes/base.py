@@ -96,7 +96,7 @@ class Recipe(ABC):
         masks = [Image.fromarray(scene.guide) for scene in scenes if scene.guide is not None]
         if len(masks) < len(scenes):
             return None
-        small = np.stack([mask.resize((side, side), Image.Resampling.BICUBIC) for mask in masks])
+        small = np.array([mask.resize((side, side), Image.Resampling.BICUBIC) for mask in masks])
         return torch.from_numpy(small >= 128).to(self.device)
 
     def finds(

@@ -6,7 +6,11 @@ from torch import Tensor
 
 from rise_fast import ops
 from rise_fast.errors import import_extra
-from rise_fast.refine.contrast import border_of
+
+
+def border_of(grids: Tensor) -> Tensor:
+    """(images, rows, columns, ...) to (images, border patches, ...)."""
+    return torch.cat([grids[:, 0], grids[:, -1], grids[:, 1:-1, 0], grids[:, 1:-1, -1]], 1)
 
 
 def split(features: Tensor, method: str, seed: int) -> Tensor:

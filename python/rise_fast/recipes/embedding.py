@@ -1,6 +1,6 @@
 """Runs the backbone, and keeps what fitting computed until labelling needs it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import torch
 from torch import Tensor
@@ -8,9 +8,14 @@ from torch import Tensor
 from rise_fast.backbone import Backbone
 from rise_fast.stopwatch import Stopwatch
 
+Keys = Sequence[Hashable | None]
+
 
 class Embedder:
-    """Features beyond the budget are not kept, and are computed again."""
+    """What has a key is stored while `keeping`, and handed over once that has ended.
+
+    Features beyond the budget are not kept, and are computed again.
+    """
 
     def __init__(self, backbone: Backbone, clock: Stopwatch, budget_bytes: int) -> None:
         self.backbone, self._clock = backbone, clock
@@ -27,31 +32,37 @@ class Embedder:
         self._kept.clear()
         self.kept_bytes = 0
 
-    def __call__(self, pixels: Tensor, keys: Sequence[Hashable | None]) -> Tensor:
-        """A view with a key is looked up, and while `keeping` is stored, or else handed over."""
-        found = [self._kept.get(key) for key in keys]
-        missing = [index for index, features in enumerate(found) if features is None]
-        if missing:
-            with self._clock.stage("backbone", pixels.device):
-                rest = (
-                    pixels
-                    if len(missing) == len(keys)
-                    else torch.stack([pixels[i] for i in missing])
-                )
-                computed = self.backbone(rest)
-            for index, features in zip(missing, computed, strict=True):
-                found[index] = features
-        complete = [features for features in found if features is not None]
-        batch = computed if len(missing) == len(keys) else torch.stack(complete)
+    def __call__(self, pixels: Tensor, keys: Keys) -> Tensor:
+        return self._through_cache(self._features, pixels, keys)
 
-        for key, features in zip(keys, complete, strict=True):
+    def as_kept(self, values: Tensor, keys: Keys) -> Tensor:
+        """`values`, but for the rows that were kept earlier."""
+        return self._through_cache(lambda rows: rows, values, keys)
+
+    def _features(self, pixels: Tensor) -> Tensor:
+        with self._clock.stage("backbone", pixels.device):
+            return self.backbone(pixels)
+
+    def _through_cache(
+        self, compute: Callable[[Tensor], Tensor], inputs: Tensor, keys: Keys
+    ) -> Tensor:
+        missing = [row for row, key in zip(inputs, keys, strict=True) if key not in self._kept]
+        if len(missing) == len(keys):
+            batch = compute(inputs)
+        else:
+            computed = iter(compute(torch.stack(missing)) if missing else ())
+            batch = torch.stack(
+                [self._kept[key] if key in self._kept else next(computed) for key in keys]
+            )
+
+        for key, row in zip(keys, batch, strict=True):
             if not self.keeping and key in self._kept:
                 self.kept_bytes -= self._kept.pop(key).nbytes
             elif self.keeping and key is not None and key not in self._kept:
-                self._keep(key, features)
+                self._keep(key, row)
         return batch
 
-    def _keep(self, key: Hashable, features: Tensor) -> None:
-        if self.kept_bytes + features.nbytes <= self.budget_bytes:
-            self._kept[key] = features.clone()  # a view would hold its whole batch
-            self.kept_bytes += features.nbytes
+    def _keep(self, key: Hashable, row: Tensor) -> None:
+        if self.kept_bytes + row.nbytes <= self.budget_bytes:
+            self._kept[key] = row.clone()  # a view would hold its whole batch
+            self.kept_bytes += row.nbytes

@@ -10,15 +10,15 @@ NEAREST = 12
 OWN = 2  # on the border, a patch's nearest are itself and its neighbour
 
 
-def border_of(grids: Tensor) -> Tensor:
-    """(images, rows, columns, ...) to (images, border patches, ...)."""
-    return torch.cat([grids[:, 0], grids[:, -1], grids[:, 1:-1, 0], grids[:, 1:-1, -1]], 1)
+def arch_of(grids: Tensor) -> Tensor:
+    """The top and side borders' patches. Objects often run out of a picture's bottom."""
+    return torch.cat([grids[:, 0], grids[:, 1:, 0], grids[:, 1:, -1]], 1)
 
 
 def border_contrast(features: Tensor) -> Tensor:
     """(images, rows, columns): one minus each patch's cosine to its nearest on the border."""
     unit = functional.normalize(features.float() if features.is_cpu else features, dim=-1, eps=1e-4)
-    patches, border = unit.flatten(1, 2), border_of(unit)
+    patches, border = unit.flatten(1, 2), arch_of(unit)
     if features.is_cpu:
         cosines = torch.stack([product(*pair) for pair in zip(patches, border, strict=True)])
     else:

@@ -112,8 +112,8 @@ def _straight_edge(side: np.ndarray, flat: int) -> int:
 
 def _aperture(pixels: np.ndarray) -> tuple[slice, slice, np.ndarray] | None:
     """The box of a round or octagonal field of view on black, and the dark cells within the box."""
-    corners = np.ix_([0, -1], [0, -1])
-    if (pixels[corners].max(2) < DARK).sum() < 3:
+    corners = pixels[[0, 0, -1, -1], [0, -1, 0, -1]]
+    if (corners.max(1) < DARK).sum() < 3:
         return None
     from scipy import ndimage
 

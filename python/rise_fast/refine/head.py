@@ -4,13 +4,14 @@ What the drafts get wrong differs from picture to picture and what they get righ
 head comes out better than its lessons. It also predicts seven times finer than a patch.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from rise_fast.devices import fast_precisions
+from rise_fast.progress import track
 
 CHANNELS = 64
 BATCH = 8
@@ -38,9 +39,6 @@ class Head(nn.Module):
             hidden = hidden + functional.gelu(mixer(hidden))
         return functional.pixel_shuffle(self.widen(hidden), self.scale)[:, 0]
 
-    def probabilities(self, features: Tensor) -> Tensor:
-        return self(features.float()).sigmoid()
-
     @classmethod
     def from_weights(cls, weights: dict[str, Tensor]) -> "Head":
         with torch.device("meta"):
@@ -50,7 +48,7 @@ class Head(nn.Module):
 
 
 def train_head(
-    features: Sequence[Tensor], masks: Sequence[Tensor], steps: Iterable[int], total: int, seed: int
+    features: Sequence[Tensor], masks: Sequence[Tensor], steps: int, seed: int, progress: bool
 ) -> Head:
     """Trains a new head on (grid, grid, width) features and their boolean masks."""
     device = features[0].device
@@ -59,10 +57,10 @@ def train_head(
         torch.default_generator.manual_seed(seed)
         head = Head(features[0].shape[-1], len(masks[0]) // len(features[0])).to(device)
     optimiser = torch.optim.AdamW(head.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, total, pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, steps, pct_start=0.1)
     in_bf16 = "bf16" in fast_precisions(device)
 
-    for _ in steps:
+    for _ in track(range(steps), "Training", steps, progress, "step"):
         chosen = torch.randperm(len(features), generator=generator)[:BATCH].tolist()
         inputs = torch.stack([features[i] for i in chosen]).to(
             torch.bfloat16 if in_bf16 else torch.float32

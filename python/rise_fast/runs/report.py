@@ -31,7 +31,8 @@ PATCH_CONTEXT = 5 / 34  # of the picture is shown around a prototype: five patch
 
 
 def write_report(folder: RunFolder, records: Manifest, survey: dict[str, Any]) -> None:
-    counts, failures = {"ok": 0, "failed": 0}, []
+    counts = {"ok": 0, "failed": 0}
+    failures: list[list[str]] = []
 
     def rows() -> Iterator[tuple[float, str, str]]:
         for record in records:
@@ -86,9 +87,10 @@ def _data_url(image: Image.Image) -> str:
 
 
 def _thumbnail(path: str) -> str | None:
-    if picture := _small_picture(path):
-        picture.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR)
-    return picture and _data_url(picture)
+    if (picture := _small_picture(path)) is None:
+        return None
+    picture.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR)
+    return _data_url(picture)
 
 
 def _patches(origin: tuple[Record | None, Iterable[list[float]]]) -> list[str]:

@@ -23,7 +23,7 @@ LEAST_RANGE = 0.1  # a map flatter than this is not stretched into a mask
 
 
 class Student(Engine):
-    """Labels as a `Labeler` does. `model` is a file, a training folder, or a (network, side) pair."""
+    """Labels as a `Labeler` does. `model` is a file, a training folder or (network, side)."""
 
     def __init__(
         self,

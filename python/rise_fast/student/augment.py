@@ -14,7 +14,8 @@ SPECKLE = 0.0015
 def augment(samples: Tensor, sizes: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
     """Pictures (images, 3, side, side) on 0..255, and masks (images, 1, side, side) on 0..1.
 
-    `samples` is (images, side, side, 4) bytes, the mask last; `sizes` the originals' width and height.
+    `samples` is (images, side, side, 4) bytes, the mask last; `sizes` holds each original's width
+    and height.
     """
     device = samples.device
 

@@ -1,0 +1,62 @@
+"""Teaches the head in rounds. Each round learns from the clearest masks, and redraws them all."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rise_fast.refine import levels
+from rise_fast.refine.head import Head, train_head
+from rise_fast.refine.looks import Looks
+
+FEWEST_STEPS, MOST_STEPS = 100, 900
+REDRAWN_MARGIN = 0.3
+
+
+class Round(NamedTuple):
+    clearest_share: float
+    steps_per_lesson: float
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One picture and its masks, on the CPU."""
+
+    name: str
+    looks: Looks
+    masks: Tensor
+    """(looks, side, side)"""
+    clarity: float
+
+
+def learn(
+    lessons: Sequence[Lesson],
+    rounds: Sequence[Round],
+    draw: Callable[[Looks, Head], Tensor],
+    device: torch.device,
+    seed: int,
+    progress: bool,
+) -> Head:
+    def train(now: Round) -> Head:
+        ranked = sorted(lessons, key=lambda lesson: -lesson.clarity)
+        best = ranked[: max(1, round(now.clearest_share * len(ranked)))]
+        features = [look for lesson in best for look in lesson.looks.features[0].to(device)]
+        masks = [mask for lesson in best for mask in lesson.masks.to(device)]
+        steps = min(max(round(now.steps_per_lesson * len(lessons)), FEWEST_STEPS), MOST_STEPS)
+        return train_head(features, masks, steps, seed, progress)
+
+    def redrawn(lesson: Lesson, head: Head) -> Lesson:
+        looks = lesson.looks.to(device)
+        maps = looks.blended_in_each(draw(looks, head))
+        clarity = float(levels.stability(maps[:, 0], margin=REDRAWN_MARGIN))
+        return replace(lesson, masks=(maps[0] > 0.5).cpu(), clarity=clarity)
+
+    # The caller may have switched gradients off either way.
+    with torch.inference_mode(False), torch.enable_grad():
+        head = train(rounds[0])
+        for later in rounds[1:]:
+            lessons = [redrawn(lesson, head) for lesson in lessons]
+            head = train(later)
+    return head
