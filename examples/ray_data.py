@@ -3,15 +3,15 @@
 import sys
 
 import ray
+import torch
 
 import rise_fast
 
-ray.init(include_dashboard=False)
 labelled = ray.data.read_images(sys.argv[2], include_paths=True).map_batches(
     rise_fast.Labeler,
     fn_constructor_kwargs={"library": sys.argv[1]},
     batch_size=32,
-    num_gpus=min(1, ray.cluster_resources().get("GPU", 0)),
+    num_gpus=int(torch.cuda.is_available()),
     compute=ray.data.ActorPoolStrategy(size=1),
 )
 for row in labelled.iter_rows():

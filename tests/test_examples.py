@@ -1,4 +1,3 @@
-import os
 import re
 import subprocess
 import sys
@@ -13,9 +12,9 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 def object_percentages(name, *arguments):
-    on_loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    command = [sys.executable, EXAMPLES / name, *arguments]
-    said = subprocess.check_output(command, text=True, env=os.environ | on_loopback, timeout=240)
+    start = "from rise_fast.jobs.cluster import connect; connect(); " * ("ray" in name)
+    code = f"{start}import runpy; runpy.run_path({str(EXAMPLES / name)!r})"
+    said = subprocess.check_output([sys.executable, "-c", code, *arguments], text=True, timeout=240)
     return [int(number) for number in re.findall(r"(\d+)% object", said)]
 
 

@@ -9,11 +9,11 @@ import rise_fast
 from tests.helpers import COMMAND, contents, flags, iou, read, records, write_photos
 
 
-def workers(process):
+def processes_named(process, name):
     found = []
     for child in psutil.Process(process.pid).children(recursive=True):
         try:
-            found += [child] * ("MapWorker" in " ".join(child.cmdline()))
+            found += [child] * (name in " ".join(child.cmdline()))
         except psutil.NoSuchProcess:
             continue
     return found
@@ -37,12 +37,14 @@ def test_two_workers_one_killed_give_the_masks_of_one_process(quick, tmp_path):
         if connection.status == psutil.CONN_LISTEN
         and connection.pid in {process.pid, *(child.pid for child in family)}
     ]
-    running = workers(process)
+    dashboards = processes_named(process, "dashboard/dashboard.py")
+    running = processes_named(process, "MapWorker")
     running[0].kill()
     done_at_the_kill = len(list(out.glob("masks/*.png")))
     assert process.wait(300) == 3
     assert len(running) == 2
     assert done_at_the_kill < 300
+    assert not dashboards
     assert listening
     assert all(
         (getattr(address, "ipv4_mapped", None) or address).is_loopback for address in listening
@@ -56,7 +58,7 @@ def test_two_workers_one_killed_give_the_masks_of_one_process(quick, tmp_path):
 @pytest.mark.filterwarnings("ignore")
 def test_the_refined_recipe_fits_on_ray(photos, tiny, tmp_path):
     command = [*COMMAND, "label", photos, tmp_path / "ray", "--ray", "--backbone", tiny]
-    subprocess.run(command, check=True)
+    subprocess.run(command, check=True, timeout=300)
     rise_fast.label(photos, tmp_path / "alone", backbone=tiny)
     for path in (tmp_path / "alone/masks").iterdir():
         assert iou(read(path), read(tmp_path / "ray/masks" / path.name)) > 0.99

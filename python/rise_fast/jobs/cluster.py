@@ -9,7 +9,9 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from math import inf
 from typing import Any, Self
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -29,6 +31,27 @@ ENTRIES_PER_ROUND = 200_000  # bounds what the driver holds; workers start anew 
 MOST_PER_TASK = 512
 
 
+def connect(address: str = LOCAL) -> bool:
+    """Joins a Ray, or starts one that stays on loopback. False if this process has one already."""
+    if address == LOCAL:
+        # Ray reads these as it is imported. The first keeps all its services on loopback.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    ray = import_extra("ray", "ray")
+    if ray.is_initialized():
+        return False
+    own = {"include_dashboard": False, "_node_ip_address": "127.0.0.1", "num_cpus": core_count()}
+    # Even with the dashboard and usage reporting off, Ray would start the dashboard's process,
+    # which asks the cloud providers' metadata addresses where it runs.
+    with patch("ray._private.node.Node.start_api_server"):
+        try:
+            options = own if address == LOCAL else {}
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+        except (ConnectionError, ValueError) as error:
+            raise RiseError(f"cannot reach Ray at {address}: {error}") from error
+    return True
+
+
 @dataclass
 class Parcel:
     """Keeps Ray from taking its content apart into columns."""
@@ -44,11 +67,12 @@ class Worker:
     """Runs `step` of fitting, or labels where that is None."""
 
     def __init__(
-        self, options: dict[str, Any], threads: int, step: str | None, shared: Any
+        self, options: dict[str, Any], threads: int, step: str | None, shared: bytes
     ) -> None:
+        ray = import_extra("ray", "ray")
         torch.set_num_threads(threads)
         self.options, self.step = options, step
-        self.arguments = import_extra("ray", "ray").get(shared[0])
+        self.arguments = ray.get(ray.cloudpickle.loads(shared))
         self.labeler: Labeler | None = None
 
     def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -85,34 +109,20 @@ class Cluster:
         self._options["recipe"] = driver.settings.recipe
 
     def __enter__(self) -> Self:
-        if self._address == LOCAL:
-            # Ray reads these as it is imported. The first keeps all its services on loopback.
-            os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-            os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        self._started = connect(self._address)
         self._ray = ray = import_extra("ray", "ray")
         self._data = import_extra("ray.data", "ray")
-        self._started = not ray.is_initialized()
-        if self._started:
-            own = {
-                "include_dashboard": False,
-                "_node_ip_address": "127.0.0.1",
-                "num_cpus": core_count(),
-            }
-            try:
-                arguments = own if self._address == LOCAL else {}
-                ray.init(
-                    self._address, logging_level=logging.ERROR, log_to_driver=False, **arguments
-                )
-            except (ConnectionError, ValueError) as error:
-                raise RiseError(f"cannot reach Ray at {self._address}: {error}") from error
         logging.getLogger("ray.data").setLevel(logging.ERROR)
 
         resources = ray.cluster_resources()
         gpus = 0 if self._options.get("device") == "cpu" else int(resources.get("GPU", 0))
         self._count = self._workers or gpus or sum(node["Alive"] for node in ray.nodes())
-        cores = resources.get("CPU", 1) / self._count
+        smallest = min(node["Resources"].get("CPU") or inf for node in ray.nodes() if node["Alive"])
+        cores = min(resources.get("CPU", 1) / self._count, smallest)
         self._threads = max(1, int(cores))
-        self._share = {"num_cpus": min(1, cores), "num_gpus": min(1, gpus / self._count)}
+        # Without GPUs, claiming a machine's cores is what spreads the workers over the machines.
+        claimed = min(1, cores) if gpus or cores < 1 else self._threads
+        self._share = {"num_cpus": claimed, "num_gpus": min(1, gpus / self._count)}
         if gpus:
             self._options["device"] = "cuda"
         return self
@@ -142,7 +152,8 @@ class Cluster:
         portable = tuple(
             item.to("cpu") if isinstance(item, Library) else item for item in arguments
         )
-        shared, remaining = [self._ray.put(portable)], iter(sources)
+        # As bytes, the reference pins its object, so that a restarted worker still finds it.
+        shared, remaining = self._ray.cloudpickle.dumps(self._ray.put(portable)), iter(sources)
         while entries := list(islice(remaining, ENTRIES_PER_ROUND * self._count)):
             size = min(max(len(entries) // (4 * self._count), 1), MOST_PER_TASK)
             tasks = [
@@ -156,7 +167,6 @@ class Cluster:
                 fn_constructor_args=(self._options, self._threads, step, shared),
                 batch_size=1,
                 compute=self._data.ActorPoolStrategy(size=min(self._count, len(tasks))),
-                scheduling_strategy="SPREAD",
                 **self._share,
             )
             for row in mapped.iter_rows():

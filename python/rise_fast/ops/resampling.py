@@ -32,7 +32,8 @@ def crop(pictures: Sequence[Array], boxes: Array | None, side: int) -> Array:
     """Resizes a box of each (rows, columns, 3) picture of bytes to (images, side, side, 3).
 
     `boxes` is (images, 4): left, top, right and bottom, as fractions of the picture. Left beyond
-    right mirrors the crop, and None takes each picture whole. The filter is Pillow's antialiased bilinear one.
+    right mirrors the crop, and None takes each picture whole. The filter is Pillow's antialiased
+    bilinear one.
     """
     with as_caller(pictures[0]) as restore:
         first = as_tensor(pictures[0], "a picture", "rows, columns, 3", [torch.uint8])

@@ -74,6 +74,7 @@ class Trainer:
 
         objective: Any = _Objective(network, float_format(settings.precision, device))
         objective.to(device, memory_format=torch.channels_last)
+        torch.backends.cudnn.benchmark = True  # every step has the same shapes
         if ranks > 1:
             objective = nn.parallel.DistributedDataParallel(objective)
         if (
