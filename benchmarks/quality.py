@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from benchmarks.common import milliseconds, row, table
 from benchmarks.scoring import Scored, cache_features, parser_for
@@ -37,6 +38,14 @@ def shaded(
     down, across = (np.linspace(-1, 1, length) for length in truth.shape)
     shade = light(np.hypot(down[:, None], across))
     return (picture * shade[..., None]).astype(np.uint8), truth & (shade > 0)
+
+
+def joined(pairs: list[Pair]) -> Pair:
+    pictures, truths = (
+        np.hstack([Image.fromarray(layer).resize((600, 400)) for layer in layers])
+        for layers in zip(*pairs, strict=True)
+    )
+    return pictures, truths
 
 
 DAMAGE = {
@@ -100,6 +109,9 @@ def main() -> None:
         for name, damage in {"clean": lambda *pair: pair, **DAMAGE}.items():
             pictures, truths = zip(*(damage(*pair) for pair in pairs), strict=True)
             show(f"{len(pairs)}, {name}", data(default().stream(pictures), truths))
+        groups = (pairs[first : first + 4] for first in range(0, len(pairs) - 3, 4))
+        pictures, truths = zip(*map(joined, groups), strict=True)
+        show("the same, four to a panorama", data(default().stream(pictures), truths))
 
     if "examples" in arguments.studies:
         examples, rest = data.pictures[:EXAMPLES], data.pictures[EXAMPLES:]

@@ -93,3 +93,12 @@ def records(run):
 def contents(folder):
     files = (path for path in folder.rglob("*") if path.is_file())
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def rate_in_falling_order(run):
+    """Gives a run's pictures the confidences 1, 0.9, 0.8 and so on."""
+    rated = (
+        record | {"confidence": 1 - place / 10}
+        for place, record in enumerate(records(run).values())
+    )
+    (run / "manifest.jsonl").write_text("\n".join(map(json.dumps, rated)))

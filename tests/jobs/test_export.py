@@ -1,7 +1,6 @@
 """Each format is read back by a real consumer."""
 
 import io
-import json
 import shutil
 import zipfile
 
@@ -17,7 +16,7 @@ from pycocotools.coco import COCO
 import rise_fast
 from rise_fast import RiseError
 from rise_fast.exports.items import polygons
-from tests.helpers import iou, records, write_photos
+from tests.helpers import iou, rate_in_falling_order, write_photos
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -91,12 +90,8 @@ def test_cvat(run, tmp_path):
 
 def test_ones_with_a_confidence_floor(run, tmp_path):
     run = shutil.copytree(run, tmp_path / "run")
-    rated = (
-        record | {"confidence": 0.5 - place / 9}
-        for place, record in enumerate(records(run).values())
-    )
-    (run / "manifest.jsonl").write_text("\n".join(map(json.dumps, rated)))
-    folder = rise_fast.export(run, tmp_path / "ones", format="png", min_confidence=0.5)
+    rate_in_falling_order(run)
+    folder = rise_fast.export(run, tmp_path / "ones", format="png", min_confidence=0.95)
     assert [path.name for path in folder.rglob("*.png")] == ["000.png"]
     assert np.array_equal(Image.open(folder / "000.png"), RING.astype(int))
 

@@ -16,7 +16,7 @@ from rise_fast import RiseError, RiseWarning, Student
 from rise_fast.jobs.train import pair_up
 from rise_fast.student.augment import augment
 from rise_fast.student.weights import load_student
-from tests.helpers import COMMAND, blob, flags, iou, read, records, write_photos
+from tests.helpers import COMMAND, blob, flags, iou, rate_in_falling_order, read, write_photos
 
 SMALL = {"encoder": "resnet18.a1_in1k", "side": 64, "learning_rate": 1e-3, "precision": "fp32"}
 
@@ -133,9 +133,10 @@ def test_validation_chooses_only_when_asked(labelled, tmp_path, monkeypatch, kee
 
 def test_pairing_names_the_unpaired_and_drops_the_unsure(labelled, tmp_path):
     photos = write_photos(shutil.copytree(labelled[0], tmp_path / "more"), 1, first=50)
-    floor = sorted(record["confidence"] for record in records(labelled[1]).values())[2]
+    run = shutil.copytree(labelled[1], tmp_path / "run")
+    rate_in_falling_order(run)
     with pytest.warns(RiseWarning, match=r"1 pictures have no mask: 050\.png"):
-        assert len(pair_up(photos, labelled[1], floor)) == 4
+        assert len(pair_up(photos, run, 0.65)) == 4
 
 
 def test_weights_that_cannot_be_fetched_are_an_error(labelled, tmp_path):

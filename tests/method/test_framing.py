@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from rise_fast.refine import panorama
 from rise_fast.refine.framing import find_framing
 from rise_fast.scenes import make_scene
 
@@ -49,3 +50,12 @@ def test_a_plain_background_is_no_frame(shape, grey):
         mask[:] = False
         mask[70:170, 90:230] = shape == "box"
     assert find_framing(np.where(mask[..., None], SCENE, np.uint8(grey))) is None
+
+
+@given(st.integers(1, 60), st.integers(1, 900), st.booleans())
+def test_a_panorama_folds_to_about_a_square_and_back(short, long, upright):
+    values = np.random.default_rng(0).random((long, short) if upright else (short, long))
+    folded, restored = panorama.fold(values), np.zeros_like(values)
+    panorama.unfold(folded, restored)
+    assert max(folded.shape) < 2.6 * min(folded.shape)
+    assert np.array_equal(restored, values)

@@ -113,8 +113,4 @@ class Recipe(ABC):
 
 
 def _in_whole_picture(places: Tensor, framing: Framing | None) -> Tensor:
-    if framing is None:
-        return places
-    parts = framing.columns, framing.rows
-    starts, ends = torch.tensor([[part.start, part.stop] for part in parts]).T
-    return (starts + places * (ends - starts)) / torch.tensor(framing.shape[::-1])
+    return places if framing is None else torch.from_numpy(framing.locate(places.numpy()))

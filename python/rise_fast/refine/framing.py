@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rise_fast import ops
+from rise_fast.refine import panorama
 
 FLAT_TOLERANCE = 14  # grey levels that JPEG noise reaches within a bar
 RINGING_LINES = 9  # JPEG blurs a bar's edge over one block
@@ -31,24 +32,31 @@ class Framing:
     """Coarse cells over the box, true outside the lens's aperture."""
 
     def apply(self, picture: np.ndarray) -> np.ndarray:
-        """The photograph alone, mirrored out over the surround. Works on masks too."""
+        """The photograph alone, mirrored out over the surround and folded. Works on masks too."""
         content = picture[self.rows, self.columns].copy()
         if self.surround is not None:
             _mirror_outwards(content, self.surround)
-        return content
+        return panorama.fold(content)
 
     def restore(self, soft_map: np.ndarray) -> np.ndarray:
         """The photograph's map, in the whole picture and zero around it."""
         whole = np.zeros(self.shape, np.float32)
         content = whole[self.rows, self.columns]
-        content[:] = ops.upsample(soft_map, content.shape)
+        panorama.unfold(ops.upsample(soft_map, panorama.folded_shape(content.shape)), content)
         if self.surround is not None:
             content *= ops.upsample((~self.surround).astype(np.float32), content.shape)
         return whole
 
+    def locate(self, places: np.ndarray) -> np.ndarray:
+        """(points, 2) fractions, x then y, from what `apply` gives to the whole picture."""
+        rows, columns = (np.arange(part.start, part.stop) for part in (self.rows, self.columns))
+        across, down = map(panorama.fold, np.meshgrid(columns, rows, copy=False))
+        x, y = (places * across.shape[::-1]).astype(int).T
+        return np.stack([across[y, x], down[y, x]], 1) / self.shape[::-1]
+
 
 def find_framing(pixels: np.ndarray) -> Framing | None:
-    """None for a picture that is photograph from edge to edge."""
+    """None for a picture that is photograph from edge to edge, and no panorama."""
     height, width = pixels.shape[:2]
     top, bottom, left, right = 0, height, 0, width
     for _ in range(3):  # bars around a frame around a mat
@@ -62,7 +70,7 @@ def find_framing(pixels: np.ndarray) -> Framing | None:
         rows = slice(top + rows.start, min(top + rows.stop, bottom))
         columns = slice(left + columns.start, min(left + columns.stop, right))
         return Framing((height, width), rows, columns, surround)
-    if (bottom - top, right - left) == (height, width):
+    if (bottom - top, right - left) == (height, width) and not panorama.strips_of(pixels.shape):
         return None
     return Framing((height, width), slice(top, bottom), slice(left, right))
 
