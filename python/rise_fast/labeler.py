@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -58,6 +59,11 @@ class Labeler(Engine):
         self._library: Library | None = None
         if given is not None:
             self.library = given
+
+    def __reduce__(self) -> tuple[Callable[[], "Labeler"], tuple[()]]:
+        """Another process gets the settings and the library, and loads the networks for itself."""
+        library = self._library and self._library.to("cpu")
+        return partial(Labeler, library=library, **vars(self.settings)), ()
 
     @property
     def library(self) -> Library:

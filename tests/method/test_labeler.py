@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -169,6 +171,17 @@ def test_a_few_masks_steer_the_library(tiny, tmp_path):
 def test_bad_options_are_named(quick, options, words):
     with pytest.raises(RiseError, match=words):
         Labeler(**quick | options)
+
+
+def test_a_labeler_travels_to_other_processes(fitted):
+    assert quality(pickle.loads(pickle.dumps(fitted))) == quality(fitted)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 500), (40, 2)])
+def test_the_smallest_pictures(tiny, shape):
+    labeler = Labeler(backbone=tiny, without=["head"]).fit(PICTURES[:2])
+    picture = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+    assert labeler.predict([picture])[0].mask.shape == shape
 
 
 def test_predicting_needs_a_library(quick):

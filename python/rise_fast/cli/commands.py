@@ -70,7 +70,7 @@ def evaluate(**arguments: Any) -> int:
     for problem, names in problems.items():
         if names:
             print(f"Not scored: {len(names)} {problem}: {some_of(names, 20)}", file=sys.stderr)
-    return SOME_FAILED if scores["missing"] or scores["failed"] else DONE
+    return SOME_FAILED if scores["failed"] else DONE
 
 
 def _score_table(scores: dict[str, Any]) -> str:

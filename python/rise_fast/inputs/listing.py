@@ -9,6 +9,7 @@ import heapq
 import os
 import sqlite3
 import stat
+import threading
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -72,6 +73,7 @@ class Listing:
 
     def __init__(self, source: StrPath, skip: Collection[Path] = ()) -> None:
         self.source = Path(source)
+        self._lock = threading.Lock()  # reader threads look masks up
         self._db = sqlite3.connect("", check_same_thread=False)
         self._db.execute(
             "CREATE TABLE files (key, name, size, modified, PRIMARY KEY (key, name)) WITHOUT ROWID"
@@ -104,7 +106,8 @@ class Listing:
     def find(self, name: str) -> Entry | None:
         """The file with the stem of `name`, in the same subfolder."""
         query = "SELECT name, size, modified FROM files WHERE key = ?"
-        row = self._db.execute(query, (stem_key(name),)).fetchone()
+        with self._lock:
+            row = self._db.execute(query, (stem_key(name),)).fetchone()
         return row and self._entry(row)
 
     def _entry(self, row: tuple[bytes, int, int]) -> Entry:

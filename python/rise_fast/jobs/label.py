@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from rise_fast.concurrency import map_ahead
+from rise_fast.devices import describe
 from rise_fast.engine import Engine
 from rise_fast.errors import RiseError
 from rise_fast.inputs.listing import RUN_OUTPUTS, Listing
@@ -72,6 +73,7 @@ def label(
             labeler.library = stored
         make = cluster.outcomes if cluster else lambda *arguments: outcomes_of(labeler, *arguments)
         summary = _fill(writer, labeler, make(writer.pending, soft))
+    summary.device = "Ray" if ray else describe(labeler.device)
     return _finish(writer, labeler, summary, labeler.library.survey, started)
 
 
@@ -99,6 +101,7 @@ def fit(
             cluster.run_step if cluster else None,
         )
     labeler.library.save(library)
+    summary.device = "Ray" if ray else describe(labeler.device)
     summary.labelled = labeler.library.survey["images"] - summary.failed
     summary.stages, summary.seconds = labeler.clock.take(), time.perf_counter() - started
     return summary
@@ -125,6 +128,7 @@ def predict(
         with folder.exclusively():
             join_run(writer, settings)
         summary = _fill(writer, student, outcomes_of(student, writer.pending, soft))
+    summary.device = describe(student.device)
     return _finish(writer, student, summary, {}, started)
 
 

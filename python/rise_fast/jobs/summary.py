@@ -13,6 +13,7 @@ class Summary:
     failures: dict[str, str] = field(default_factory=dict)
     """The first few names, with their causes. The manifest has them all."""
     seconds: float = 0.0
+    device: str = ""
     stages: dict[str, float] = field(default_factory=dict)
     """Seconds in each stage. Reading and writing overlap the rest, and are summed over threads."""
 
@@ -24,4 +25,4 @@ class Summary:
     def timing(self) -> str:
         stages = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in self.stages.items())
         rate = self.labelled / self.seconds
-        return f"{self.seconds:.1f} s, {rate:.2f} images/s ({stages or 'no work'})"
+        return f"{self.seconds:.1f} s on {self.device}, {rate:.2f} images/s ({stages or 'no work'})"

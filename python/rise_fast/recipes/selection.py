@@ -22,7 +22,7 @@ class Find:
     prototypes: Tensor
     """(2 sides, count, width)"""
     places: Tensor
-    """(2 sides, 2): where in the picture each side's first prototype lies, as x and y fractions."""
+    """(2 sides, 2): where in the picture a prototype of each side lies, as x and y fractions."""
     flaw: float = 0.0
     """Counts against the picture as similarity does."""
 

@@ -29,11 +29,11 @@ def encode_record(record: Record) -> bytes:
 class Manifest:
     """A picture's latest record stands. Safe to use from several threads."""
 
-    def __init__(self, path: Path, journals: Iterable[Path] = ()) -> None:
+    def __init__(self, path: Path | None = None, journals: Iterable[Path] = ()) -> None:
         self._lock = threading.Lock()
         self._db = sqlite3.connect("", check_same_thread=False)
         self._db.execute("CREATE TABLE records (key PRIMARY KEY, line)")
-        if path.exists():
+        if path and path.exists():
             self._add(_read(path, may_break_off=False))
         for journal in journals:
             self._add(_read(journal, may_break_off=True))

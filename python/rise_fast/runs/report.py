@@ -26,8 +26,8 @@ from rise_fast.storage import replacing
 
 PAGE = 48
 MOST_LISTED, MOST_FAILURES = 100_000, 1_000
-THUMBNAIL_SIDE, PATCH_SIDE = 360, 72
-PATCH_CONTEXT = 5 / 34  # of the picture is shown around a prototype: five patches
+THUMBNAIL_SIDE, PATCH_SIDE = 360, 96
+PATCH_CONTEXT = 11 / 34  # of the picture is shown around a prototype: eleven patches
 
 
 def write_report(folder: RunFolder, records: Manifest, survey: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -70,7 +71,7 @@ class RunWriter:
         fresh = not folder.exists()
         if fresh:  # refuse before anything is created
             _refuse(taken)
-            self.records = folder.records()
+            self.records = Manifest()
             self.pending = Pending(self._unfinished())
         else:
             folder.description()
@@ -81,10 +82,13 @@ class RunWriter:
                 if other == path or not other.name.endswith(f"-of-{self._shard.total}.jsonl"):
                     raise RiseError(f"another run is writing to {folder.path} now")
             self.records = folder.merge()
-            if not (fresh and self.records.is_empty()):
-                self.pending = Pending(self._unfinished())
             self._journal = path.open("ab", buffering=0)
             try_lock(self._journal)
+        with ExitStack() as on_failure:
+            on_failure.callback(self.__exit__)
+            if not (fresh and self.records.is_empty()):
+                self.pending = Pending(self._unfinished())
+            on_failure.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
