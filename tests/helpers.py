@@ -79,7 +79,7 @@ def flags(options):
 
 
 def iou(one, other):
-    return (one & other).sum() / max((one | other).sum(), 1)
+    return (one & other).sum() / (one | other).sum() if (one | other).any() else 1.0
 
 
 def read(path):

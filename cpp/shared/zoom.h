@@ -33,7 +33,7 @@ struct Window {
 
 RISE_SHARED int nearest_byte(float value) { return int(clamp(value + 0.5f, 0.f, 255.f)); }
 
-// Pillow's antialiased bilinear resize: along rows first, rounded to bytes, then down columns.
+// An antialiased bilinear resize, within a grey level of Pillow's: along rows, then down columns.
 struct Crop {
   const uint8_t* picture;  // [height, width, 3]
   const float* box;        // [4]

@@ -51,4 +51,5 @@ def test_prototypes_from_their_coarse_masks(data, paths):
 def test_final_masks_from_their_library(data, paths):
     labeler = Labeler(library=data / "authors/prototype", top_k=5, precision="fp32")
     pairs = zip(labeler.predict(paths), theirs(data, "masks", paths), strict=True)
-    assert np.mean([iou(result.mask, mask) for result, mask in pairs]) >= 0.99
+    overlaps = [iou(result.mask, mask) for result, mask in pairs]
+    assert np.mean(overlaps) >= 0.99

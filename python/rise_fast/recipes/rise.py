@@ -1,10 +1,13 @@
 """RISE as its authors run it, and its first stage alone."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import isnan
 from typing import Any, ClassVar, cast
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from rise_fast import ops
@@ -28,6 +31,12 @@ class Rise(Recipe):
         "fit_images": 4096,
     }
     align_corners = True
+
+    def prepare(self, scene: Scene) -> Scene:
+        # Pillow's own resize, as the authors': one grey level can change which patch is picked.
+        picture, size = Image.fromarray(scene.pixels.cpu().numpy()), (self.backbone.side,) * 2
+        square = np.array(picture.resize(size, Image.Resampling.BILINEAR))
+        return replace(scene, square=torch.from_numpy(square))
 
     def fit(self, survey: Survey) -> Library:
         finds = [find for find in survey("mine") if not isnan(find.similarity)]
