@@ -96,11 +96,13 @@ def _name_of(dtype: torch.dtype) -> str:
 
 
 def _sam_alone(settings: BenchSettings, name: str, prompt: str, random: bool) -> Contender:
-    """No label may come from the truth, so the box is the whole picture."""
+    """No label may come from the truth, so the box is the picture's middle."""
     model, clock = sam.Sam(_sam_name(name, random), choose_device(settings.device)), Stopwatch()
     steps = (torch.arange(settings.grid) + 0.5) / settings.grid
     prompts = (
-        torch.cartesian_prod(steps, steps) if prompt == "grid" else torch.tensor([[0.0, 0, 1, 1]])
+        torch.cartesian_prod(steps, steps)
+        if prompt == "grid"
+        else torch.tensor([[0.2, 0.2, 0.8, 0.8]])
     )
 
     def best_answer(embedding: Tensor, picture: Tensor) -> Tensor:
