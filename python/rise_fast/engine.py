@@ -95,7 +95,9 @@ class Engine(ABC):
         ):
             if isnan(confidence):
                 cause = "the network's output is not finite; try precision fp32"
-                _report(source, ImageError(getattr(source, "path", source.name), cause), on_error)
+                report_failure(
+                    source, ImageError(getattr(source, "path", source.name), cause), on_error
+                )
                 continue
             kept = soft.copy()  # a view would hold the batch's pinned memory
             soft_map = partial(scene.framing.restore if scene.framing else np.asarray, kept)
@@ -131,7 +133,7 @@ class Engine(ABC):
         ahead = max(2 * self.batch_size, core_count() if self.device.type == "cuda" else 2)
         for source, loaded in map_ahead(self._load, sources, ahead):
             if isinstance(loaded, ImageError):
-                _report(source, loaded, on_error)
+                report_failure(source, loaded, on_error)
             else:
                 yield loaded
 
@@ -148,7 +150,7 @@ class Engine(ABC):
             return source, Loaded(source, picture.size, scene)
 
 
-def _report(source: Source, error: ImageError, on_error: OnError) -> None:
+def report_failure(source: Source, error: ImageError, on_error: OnError) -> None:
     if on_error is None:
         raise error
     on_error(source, error)

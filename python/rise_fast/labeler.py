@@ -11,7 +11,7 @@ import torch
 from rise_fast import recipes
 from rise_fast.backbone import Backbone
 from rise_fast.devices import choose_device, free_memory
-from rise_fast.engine import Engine, OnError
+from rise_fast.engine import Engine, OnError, report_failure
 from rise_fast.errors import ImageError, RiseError, RiseWarning
 from rise_fast.inputs.guides import Guides
 from rise_fast.inputs.listing import sample
@@ -189,9 +189,7 @@ class _Survey:
         def leave_out(source: Source, error: ImageError) -> None:
             failures.append(error)
             self.sources = [other for other in self.sources if other.name != source.name]
-            if self.on_error is None:
-                raise error
-            self.on_error(source, error)
+            report_failure(source, error, self.on_error)
 
         running = self.runner(step, sources, arguments, leave_out)
         outcomes = list(track(running, STEP_TITLES[step], len(sources), self.progress))

@@ -17,8 +17,8 @@ import numpy as np
 import torch
 
 from rise_fast.concurrency import core_count
-from rise_fast.engine import OnError
-from rise_fast.errors import ImageError, RiseError, import_extra
+from rise_fast.engine import OnError, report_failure
+from rise_fast.errors import RiseError, import_extra
 from rise_fast.inputs.listing import Entry
 from rise_fast.inputs.pictures import Source
 from rise_fast.jobs.outcomes import outcomes_of
@@ -138,9 +138,7 @@ class Cluster:
         for outcomes, failures in self._map(sources, step, arguments):
             yield from outcomes
             for source, error in failures:
-                if on_error is None:
-                    raise ImageError(error.name, error.cause)
-                on_error(source, error)
+                report_failure(source, error, on_error)
 
     def outcomes(self, entries: Iterable[Entry], soft: bool) -> Iterator[Outcome]:
         for outcomes, _ in self._map(entries, None, (self._driver.library, soft)):

@@ -68,10 +68,6 @@ class Recipe(ABC):
         self.device, self.backbone = embed.backbone.device, embed.backbone.identity
         self.vote = make_voter(settings.search)
 
-    @property
-    def views_at_once(self) -> int:
-        return self.settings.views or 1
-
     def prepare(self, scene: Scene) -> Scene:
         """Work that reader threads can do."""
         return scene

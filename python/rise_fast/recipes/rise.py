@@ -60,7 +60,7 @@ class Rise(Recipe):
         return ops.mine(features, cast(Rule, self.settings.prototypes or "boundary"), masks)
 
     def label(self, scenes: Sequence[Scene], library: Library) -> Maps:
-        count = self.views_at_once
+        count = self.settings.views or 1
         views = ops.make_views(self.resized(scenes), count).flatten(0, 1)
         keys = [key for scene in scenes for key in [scene.key("upright")] + [None] * (count - 1)]
         features = self.embed(views, keys).unflatten(0, (-1, count))

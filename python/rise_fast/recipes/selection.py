@@ -37,14 +37,12 @@ def cut_for(scores: np.ndarray, rule: str) -> float:
 def select(finds: Sequence[Find], rule: str) -> tuple[Tensor, Tensor, dict[str, Any]]:
     """The foreground's and the background's prototypes, and an account of the choice."""
     scores = np.array([find.similarity + find.flaw for find in finds])
-    cut = cut_for(scores, rule)
+    counts, edges = np.histogram(scores, HISTOGRAM_BINS)
     # In a handful of pictures every bin is a peak, and the first of them would keep next to none.
-    if rule == "peak" and np.histogram(scores, HISTOGRAM_BINS)[0].max() < 3:
-        cut = cut_for(scores, "median")
+    cut = cut_for(scores, "median" if rule == "peak" and counts.max() < 3 else rule)
     order = scores.argsort(kind="stable")
     kept = [finds[index] for index in order[: max(1, int((scores < cut).sum()))]]
 
-    counts, edges = np.histogram(scores, HISTOGRAM_BINS)
     shown = kept[:: -(-len(kept) // SHOWN_PROTOTYPES)]
     account = {
         "kept": len(kept),

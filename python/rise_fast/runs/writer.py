@@ -108,8 +108,7 @@ class RunWriter:
         """Safe to call from several threads."""
         record, files = outcome
         earlier = self.records.find(record["image"])
-        if foreign := self._foreign(files, earlier):
-            _refuse(foreign)
+        _refuse(self._foreign(files, earlier))
         for name, expected in (earlier or {}).get("checksums", {}).items():
             if _holds(self.folder.path / name, expected):
                 (self.folder.path / name).unlink()
