@@ -1,19 +1,23 @@
-"""What earlier releases stored must open in this one. Add a folder to stored/ for each version."""
+"""What earlier releases stored must open in this one. Add samples to stored/ for each version."""
 
 import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import rise_fast
-from rise_fast import Labeler, Library, RiseError
+from rise_fast import Labeler, Library, RiseError, Student
+from rise_fast.backbone import Backbone
 from tests.helpers import blob, iou, write_tiny_backbone
 
 RUNS = sorted((Path(__file__).parent / "stored").glob("run-v*"))
+# To keep these small, each of the student's tensors is filled with its own mean.
+MODELS = sorted((Path(__file__).parent / "stored").glob("models-v*.zip"))
 
 
 @pytest.fixture
@@ -29,6 +33,27 @@ def test_a_stored_run_still_labels_and_exports(run, tmp_path):
     assert iou(labeler.predict(picture)[0].mask, truth) > 0.9
     exported = rise_fast.export(shutil.copytree(run, tmp_path / "run"), tmp_path / "coco.json")
     assert len(json.loads(exported.read_text())["annotations"]) == 2
+
+
+@pytest.fixture(params=MODELS, ids=lambda path: path.stem)
+def models(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path)
+    return tmp_path
+
+
+def test_a_stored_student_predicts_and_trains_on(models):
+    assert Student(models / "student").predict(blob(0)[0])[0].mask.shape == (120, 160)
+    options = {"encoder": "test_resnet", "random_encoder": True, "side": 64, "precision": "fp32"}
+    rise_fast.train(models / "photos", models / "masks", models / "student", **options, epochs=2)
+    assert load_file(models / "student/checkpoint.safetensors")["optimiser.0.step"] == 2
+
+
+def test_a_stored_onnx_file_gives_the_features_of_its_weights(models):
+    stored = Backbone(models / "backbone.onnx", torch.device("cpu"))
+    fresh = Backbone(write_tiny_backbone(models / "tiny", width=8), torch.device("cpu"), "fp32")
+    pixels = torch.from_numpy(np.array(blob(0, (476, 476))[0]))[None]
+    assert stored.identity.fingerprint == fresh.identity.fingerprint
+    torch.testing.assert_close(stored(pixels), fresh(pixels), atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize(
