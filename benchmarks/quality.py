@@ -15,11 +15,13 @@ from benchmarks.scoring import Scored, cache_features, parser_for
 from rise_fast import Labeler
 from rise_fast.backbone import Backbone
 from rise_fast.inputs.pictures import read_picture
+from rise_fast.refine.sam import Sam
 from rise_fast.settings import REFINEMENT_STEPS
 
 COLUMNS = ("s_measure", "mean_e", "weighted_f", "mae", "spearman")
 EXAMPLES, DAMAGED = 10, 60
-UNCACHED = Backbone.__call__
+SAM = "facebook/sam-vit-base"
+UNCACHED = Backbone.__call__, Sam.embed
 
 Pair = tuple[np.ndarray, np.ndarray]
 
@@ -64,7 +66,10 @@ def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--library", type=Path, help="used if it is there, and else saved there")
     parser.add_argument(
-        "--studies", nargs="*", default=[], choices=["steps", "folders", "damage", "examples"]
+        "--studies",
+        nargs="*",
+        default=[],
+        choices=["steps", "folders", "damage", "examples", "sam"],
     )
     arguments = parser.parse_args()
     cache_features(arguments.features)
@@ -81,9 +86,10 @@ def main() -> None:
         return labeler
 
     def cost(labeler: Labeler) -> str:
-        cached, Backbone.__call__ = Backbone.__call__, UNCACHED
+        cached = Backbone.__call__, Sam.embed
+        Backbone.__call__, Sam.embed = UNCACHED
         spent = milliseconds(lambda: labeler.predict(data.pictures[:2]), 0) / 2
-        Backbone.__call__ = cached
+        Backbone.__call__, Sam.embed = cached
         return f"{spent:.0f}"
 
     table(arguments.data.name, "S", "mean E", "weighted F", "MAE", "Spearman", "ms an image")
@@ -112,6 +118,16 @@ def main() -> None:
         groups = (pairs[first : first + 4] for first in range(0, len(pairs) - 3, 4))
         pictures, truths = zip(*map(joined, groups), strict=True)
         show("the same, four to a panorama", data(default().stream(pictures), truths))
+
+    if "sam" in arguments.studies:
+        published = make(recipe="rise").fit(data.pictures)
+        labellers = {
+            "default, with SAM": make(library=default().library, sam=SAM),
+            "rise": published,
+            "rise, with SAM": make(library=published.library, sam=SAM),
+        }
+        for name, labeler in labellers.items():
+            show(name, data(labeler.stream(data.pictures)), cost(labeler))
 
     if "examples" in arguments.studies:
         examples, rest = data.pictures[:EXAMPLES], data.pictures[EXAMPLES:]

@@ -2,12 +2,14 @@
 
 import argparse
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from scipy.stats import spearmanr
+from torch import Tensor
 
 from rise_fast import Result
 from rise_fast.backbone import Backbone
@@ -15,6 +17,7 @@ from rise_fast.concurrency import map_ahead
 from rise_fast.inputs.listing import Entry, Listing, sample
 from rise_fast.inputs.masks import FOREGROUND_ABOVE, fitted_to, read_mask
 from rise_fast.metrics import Scores, score, summarise
+from rise_fast.refine.sam import Sam
 
 
 def parser_for(description: str | None) -> argparse.ArgumentParser:
@@ -27,18 +30,25 @@ def parser_for(description: str | None) -> argparse.ArgumentParser:
 
 
 def cache_features(folder: Path) -> None:
-    """From now on every backbone looks its input up in `folder` first."""
+    """From now on every backbone, and SAM's encoder, looks its input up in `folder` first."""
     folder.mkdir(parents=True, exist_ok=True)
-    compute = Backbone.__call__
 
-    def one(backbone: Backbone, pixels: torch.Tensor) -> torch.Tensor:
-        key = hashlib.sha1(pixels.cpu().numpy().data).hexdigest()
-        path = folder / f"{backbone.identity.fingerprint}{backbone.precision}{key}.npy"
-        if not path.exists():
-            np.save(path, compute(backbone, pixels[None])[0].cpu().numpy())
-        return torch.from_numpy(np.load(path)).to(pixels.device)
+    def cached(compute: Callable[..., Tensor], name: Callable[[Any], str]) -> Callable[..., Tensor]:
+        def one(model: Any, pixels: Tensor) -> Tensor:
+            path = (
+                folder / f"{name(model)}{hashlib.sha1(pixels.cpu().numpy().data).hexdigest()}.npy"
+            )
+            if not path.exists():
+                found = compute(model, pixels[None])[0].cpu()
+                np.save(path, found.float() if found.dtype == torch.bfloat16 else found)
+            return torch.from_numpy(np.load(path)).to(model.device, getattr(model, "dtype", None))
 
-    Backbone.__call__ = lambda backbone, batch: torch.stack([one(backbone, view) for view in batch])
+        return lambda model, batch: torch.stack([one(model, pixels) for pixels in batch])
+
+    Backbone.__call__ = cached(
+        Backbone.__call__, lambda net: net.identity.fingerprint + net.precision
+    )
+    Sam.embed = cached(Sam.embed, lambda sam: f"sam-{sam.dtype}")
 
 
 class Scored:

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from transformers.models.sam.modeling_sam import SamVisionAttention, SamVisionConfig
 
 from rise_fast import Labeler, RiseError
 from rise_fast.refine.sam import Sam, SamRefiner
+from rise_fast.refine.sam_attention import SamAttention
 from tests.helpers import blob, iou
 
 
@@ -12,6 +14,19 @@ def test_sam_sharpens_a_mask(quick):
     plain = Labeler(**quick).fit(picture)
     (sharp,) = Labeler(library=plain.library, sam="facebook/sam-vit-base").predict(picture)
     assert iou(sharp.mask, truth) > max(0.97, iou(plain.predict(picture)[0].mask, truth))
+
+
+@pytest.mark.parametrize("side", [6, 16])
+@pytest.mark.parametrize("device", ["cpu"] + ["cuda"] * torch.cuda.is_available())
+def test_attention_matches_transformers(side, device):
+    torch.manual_seed(0)
+    config = SamVisionConfig(hidden_size=32, num_attention_heads=2)
+    original = SamVisionAttention(config, window_size=side).to(device)
+    for table in (original.rel_pos_h, original.rel_pos_w):
+        torch.nn.init.normal_(table)
+    tokens = torch.randn(3, side, side, 32, device=device)
+    found = SamAttention(original).to(device)(tokens)[0]
+    torch.testing.assert_close(found, original(tokens)[0], atol=1e-4, rtol=0)
 
 
 def test_a_part_is_kept_where_sam_contradicts_it(monkeypatch):

@@ -12,6 +12,7 @@ from rise_fast import ops
 from rise_fast.backbone.folding import IMAGENET_DEVIATION, IMAGENET_MEAN
 from rise_fast.devices import FLOAT_FORMATS, float_format
 from rise_fast.errors import RiseError, WeightsError, import_extra
+from rise_fast.refine.sam_attention import SamAttention
 from rise_fast.settings import RANDOM
 
 SHAPES = {
@@ -32,7 +33,10 @@ class Sam:
     def __init__(self, name: str, device: torch.device, precision: str = "auto") -> None:
         self.device = device
         self.dtype = float_format(precision if precision in FLOAT_FORMATS else "auto", device)
-        self._model = _load(name).to(device, self.dtype).eval()
+        model = _load(name)
+        for layer in model.vision_encoder.layers:
+            layer.attn = SamAttention(layer.attn)
+        self._model = model.to(device, self.dtype).eval()
         self._side: int = self._model.config.vision_config.image_size
         self._mean, self._deviation = (
             255 * torch.tensor(values, device=device)[:, None, None]
@@ -44,7 +48,7 @@ class Sam:
         squares = torch.zeros(len(pictures), 3, self._side, self._side, device=self.device)
         for picture, square in zip(pictures, squares, strict=True):
             rows, columns = self._filled(picture)
-            planes = picture.permute(2, 0, 1)[None].float()
+            planes = picture.to(self.device).permute(2, 0, 1)[None].float()
             resized = functional.interpolate(
                 planes, (rows, columns), mode="bilinear", antialias=True
             )
