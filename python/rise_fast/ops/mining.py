@@ -1,5 +1,6 @@
 """Stage 1 of RISE: split each image in two, and pick a prototype from each side."""
 
+from math import prod
 from typing import Literal, NamedTuple, get_args
 
 import torch
@@ -11,6 +12,7 @@ from rise_fast.ops.backend import backend_for
 from rise_fast.ops.products import gram, gram_chunks, padded_unit_rows
 
 Rule = Literal["boundary", "argmin", "mean"]
+TOLERANCE = 1e-5
 
 
 class Mined(NamedTuple):
@@ -36,7 +38,10 @@ class Mined(NamedTuple):
 
 
 def mine(
-    features: Array, rule: Rule = "boundary", masks: Array | None = None, tolerance: float = 1e-5
+    features: Array,
+    rule: Rule = "boundary",
+    masks: Array | None = None,
+    tolerance: float = TOLERANCE,
 ) -> Mined:
     """Mines a foreground and a background prototype from each image.
 
@@ -72,10 +77,11 @@ def mine(
         for part in gram_chunks(backend, grids):
             unit, lengths = padded_unit_rows(backend, grids[part], dtype)
             if masks is None:
-                workspace = _workspace(lengths, _native.split_workspace(rows * columns))
-                outputs = mask[part], embedding[part], eigenpair[part]
-                backend.run("split", gram(unit), lengths, workspace, *outputs, tolerance)
-            workspace = _workspace(lengths, _native.pick_workspace(rows * columns, width))
+                found = split_graphs(gram(unit), lengths, (rows, columns), tolerance)
+                mask[part], embedding[part], eigenpair[part] = found
+            workspace = lengths.new_empty(
+                (len(unit), _native.pick_workspace(rows * columns, width))
+            )
             picks = similarity[part], crossing[part], prototypes[part], places[part]
             backend.run("pick", unit, lengths, mask[part], workspace, *picks)
 
@@ -84,5 +90,13 @@ def mine(
         return Mined(*map(restore, (mask, *picked, embedding, *eigenpair.unbind(1))))
 
 
-def _workspace(lengths: Tensor, floats: int) -> Tensor:
-    return lengths.new_empty((len(lengths), floats))
+def split_graphs(
+    affinities: Tensor, lengths: Tensor, grid: tuple[int, ...], tolerance: float = TOLERANCE
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The spectral cut of each padded affinity: its mask, its embedding and its eigenpair."""
+    images = len(lengths)
+    workspace = lengths.new_empty((images, _native.split_workspace(prod(grid))))
+    embedding = lengths.new_empty((images, *grid))
+    found = torch.empty_like(embedding, dtype=torch.bool), embedding, lengths.new_empty((images, 2))
+    backend_for(lengths).run("split", affinities, lengths, workspace, *found, tolerance)
+    return found

@@ -2,9 +2,9 @@
 
 import torch
 
-from rise_fast import _native
 from rise_fast.ops.arrays import Array, as_caller, as_tensor
 from rise_fast.ops.backend import backend_for
+from rise_fast.ops.mining import split_graphs
 from rise_fast.ops.products import gram, gram_chunks, padded_unit_rows
 
 WEAK_EDGE = 1e-5
@@ -23,21 +23,10 @@ def token_cut(features: Array, threshold: float = 0.2) -> Array:
         for part in gram_chunks(backend, grids):
             unit, lengths = padded_unit_rows(backend, grids[part], torch.float32)
             cosines = gram(unit)
-            edges = torch.where(
-                cosines > threshold, 1.0, WEAK_EDGE + 0 * cosines
-            )  # padding stays NaN
-            workspace = lengths.new_empty(
-                (len(unit), _native.split_workspace(embedding[0].numel()))
-            )
-            unused = (
-                torch.empty_like(embedding[part], dtype=torch.bool),
-                lengths.new_empty(len(unit), 2),
-            )
-            backend.run(
-                "split", edges, lengths, workspace, unused[0], embedding[part], unused[1], 1e-5
-            )
+            weak = WEAK_EDGE + 0 * cosines  # padding stays NaN
+            edges = torch.where(cosines > threshold, 1.0, weak)
+            embedding[part] = split_graphs(edges, lengths, grids.shape[1:3])[1]
         values = embedding.flatten(1)
         extreme = values.gather(1, values.abs().argmax(1, keepdim=True))
-        return restore(
-            ((values - values.mean(1, keepdim=True)) * extreme > 0).view(embedding.shape)
-        )
+        inside = (values - values.mean(1, keepdim=True)) * extreme > 0
+        return restore(inside.view(embedding.shape))
