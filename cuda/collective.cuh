@@ -37,15 +37,16 @@ constexpr int whole_warps(int64_t count, int limit) {
 // Every lane calls, and every lane gets the same sum.
 template <class T>
 __device__ __forceinline__ T warp_sum(T value) {
-#if __CUDA_ARCH__ >= 800
-  if constexpr (std::is_same_v<T, int>) return __reduce_add_sync(kAllLanes, value);
-#endif
 #pragma unroll
   for (int distance = kWarp / 2; distance > 0; distance /= 2) {
     value += __shfl_xor_sync(kAllLanes, value, distance);
   }
   return value;
 }
+
+#if __CUDA_ARCH__ >= 800
+__device__ __forceinline__ int warp_sum(int value) { return __reduce_add_sync(kAllLanes, value); }
+#endif
 
 __device__ __forceinline__ float warp_max(float value) {
 #pragma unroll

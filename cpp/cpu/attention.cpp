@@ -9,6 +9,11 @@
 #include "cpu/parallel.h"
 
 #ifdef __x86_64__
+// GCC 12 warns of the undefined vectors in its own header.
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <immintrin.h>
 #define RISE_BF16 [[gnu::target("avx512f,avx512bw,avx512dq,avx512vl,avx512bf16")]]
 

@@ -1,4 +1,6 @@
 // Source rows are stretched once and kept, so that most output rows are one vectorised blend.
+#include <utility>
+
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
 
@@ -9,18 +11,22 @@ void run(const Context& context, const Upsample<Out>& problem) {
   const int64_t grain = ceil_div(1 << 20, problem.columns);
   parallel_ranges(context, problem.rows, grain, [&](int64_t first, int64_t end) {
     const Upsample<Out> upsample = problem;  // a local copy cannot alias the bytes written
-    std::vector<float> stretched(2 * upsample.columns);
-    float *above = stretched.data(), *below = above + upsample.columns;
-    const int64_t width = upsample.across.source_size;
-    int kept = -1;
+    std::vector<Taps> across(upsample.columns);
+    for (int x = 0; x < upsample.columns; ++x) across[x] = taps_at(upsample.across, x);
+    // Neighbouring source rows differ in parity, so each has its own slot.
+    std::vector<float> slots(2 * upsample.columns);
+    int kept[2] = {-1, -1};
+    const auto stretched = [&](int row) {
+      float* slot = slots.data() + row % 2 * upsample.columns;
+      if (std::exchange(kept[row % 2], row) != row) {
+        const float* source = upsample.map + int64_t{row} * upsample.across.source_size;
+        for (int x = 0; x < upsample.columns; ++x) slot[x] = across[x].blend(source);
+      }
+      return slot;
+    };
     for (int64_t y = first; y < end; ++y) {
       const Taps down = taps_at(upsample.down, y);
-      for (int x = 0; down.low != kept && x < upsample.columns; ++x) {
-        const Taps across = taps_at(upsample.across, x);
-        above[x] = across.blend(upsample.map + down.low * width);
-        below[x] = across.blend(upsample.map + down.high * width);
-      }
-      kept = down.low;
+      const float *above = stretched(down.low), *below = stretched(down.high);
       Out* out = upsample.out + y * upsample.columns;
 #pragma omp simd
       for (int x = 0; x < upsample.columns; ++x) {
