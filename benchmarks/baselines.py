@@ -3,7 +3,8 @@
     python -m benchmarks.baselines published|torch IMAGES OUT BACKBONE
 
 `published` is the procedure written plainly: fp32, one image at a time, nine backbone passes,
-scikit-learn and FAISS. `torch` is the best we can do in plain batched torch.
+scikit-learn and FAISS. `torch` is the best we can do in plain batched torch. It prints the
+seconds that it took, imports left out.
 """
 
 import sys
@@ -16,7 +17,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from benchmarks.common import DEVICE, ON_GPU
+from benchmarks.common import DEVICE, ON_GPU, wall_seconds
 from rise_fast.backbone import network
 from rise_fast.backbone.checkpoint import Checkpoint
 from rise_fast.concurrency import map_ahead
@@ -155,7 +156,12 @@ def published(paths: list[Path], out: Path, name: str) -> None:
     for path in paths:
         pixels, size = load(path)
         views = np.stack([features(turn(pixels)) for turn, _ in reference.VIEWS[:6]])
-        mask = upsampled_mask(torch.from_numpy(faiss_vote(views, library, k)), size)
+        if ON_GPU:  # faiss-gpu does the same exact search, and is seldom installed
+            on_gpu = (torch.from_numpy(array).to(DEVICE) for array in (views[None], library))
+            shares = torch_vote(*on_gpu, k)[0]
+        else:
+            shares = torch.from_numpy(faiss_vote(views, library, k))
+        mask = upsampled_mask(shares, size)
         Image.fromarray(mask).save(out / f"{path.stem}.png")
 
 
@@ -199,6 +205,5 @@ def batched_torch(paths: list[Path], out: Path, name: str) -> None:
 if __name__ == "__main__":
     kind, images, folder, backbone_name = sys.argv[1:]
     Path(folder).mkdir(parents=True)
-    {"published": published, "torch": batched_torch}[kind](
-        sorted(Path(images).iterdir()), Path(folder), backbone_name
-    )
+    job = {"published": published, "torch": batched_torch}[kind]
+    print(wall_seconds(lambda: job(sorted(Path(images).iterdir()), Path(folder), backbone_name)))

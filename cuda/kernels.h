@@ -34,4 +34,16 @@ void run(const Context&, const SmoothWeights&);
 void run(const Context&, const SmoothRound&);
 void run(const Context&, const TokenPass<BFloat, Float8>&);
 
+// Multiplies tokens by a factor and rounds them to fp8, after a layer norm if asked.
+struct ToFp8 {
+  const Half* rows;  // [tokens, width]
+  Float8* out;       // the same
+  int64_t tokens;
+  int width;
+  float factor;
+  bool normalise;
+  float norm_eps;
+};
+void run(const Context&, const ToFp8&);
+
 }  // namespace rise::cuda

@@ -8,6 +8,8 @@ import torch
 from PIL import Image, ImageDraw
 from safetensors.torch import save_file
 
+from rise_fast.backbone.network import Architecture, VisionTransformer
+
 COMMAND = [sys.executable, "-m", "rise_fast"]
 
 
@@ -102,3 +104,13 @@ def rate_in_falling_order(run):
         for place, record in enumerate(records(run).values())
     )
     (run / "manifest.jsonl").write_text("\n".join(map(json.dumps, rated)))
+
+
+def busy_network():
+    """A small network whose blocks, and not its embedding, decide the result; and its input."""
+    torch.manual_seed(0)
+    network = VisionTransformer(Architecture(64, 2, 1, 128), grid=3).requires_grad_(False)
+    for block in network.blocks:
+        block.project.weight *= 8
+        block.contract.weight *= 8
+    return network, torch.randint(256, (2, 42, 42, 3), dtype=torch.uint8)

@@ -8,9 +8,21 @@
 namespace rise::binding {
 
 template <Memory kMemory>
+void to_fp8(const cuda::Context& context, Capsule rows, Capsule out, float factor,
+            std::optional<float> norm_eps) {
+  const Array in(rows, kMemory);
+  const int64_t tokens = in.size(0);
+  const int width = in.size(1);
+  submit(context,
+         cuda::ToFp8{in.data<Half>(tokens * width), Array(out, kMemory).data<Float8>(tokens * width),
+                     tokens, width, factor, norm_eps.has_value(), norm_eps.value_or(0)});
+}
+
+template <Memory kMemory>
 void bind_cuda(pybind11::module_& module) {
   pybind11::class_<cuda::Context> context(module, "Cuda", pybind11::module_local());
   context.def(pybind11::init<uintptr_t>())
+      .def("to_fp8", to_fp8<kMemory>)
       .def("token_pass", TokenPasses<cuda::Context, kMemory, BFloat>::template into<Float8>);
   Kernels<cuda::Context, kMemory, float, Half>::bind(context);
 }

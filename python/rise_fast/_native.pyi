@@ -91,3 +91,6 @@ class Cpu(_Kernels):
 
 class Cuda(_Kernels):
     def __init__(self, stream: int, /) -> None: ...
+    def to_fp8(
+        self, rows: _Capsule, out: _Capsule, factor: float, norm_eps: float | None, /
+    ) -> None: ...

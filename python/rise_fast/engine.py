@@ -108,19 +108,22 @@ class Engine(ABC):
         step: Callable[[Sequence[Scene]], Outcome],
         sources: Iterable[Source],
         on_error: OnError,
+        lighter: int = 1,
     ) -> Iterator[tuple[list[Loaded], Outcome]]:
-        for batch in batches(self._load_all(sources, on_error), lambda: self.batch_size):
+        """A step that is `lighter` than labelling takes that many times the pictures at once."""
+        loaded = self._load_all(sources, on_error, 2 * lighter * self.batch_size)
+        for batch in batches(loaded, lambda: lighter * self.batch_size):
             while batch:
-                part = batch[: self.batch_size]
+                part = batch[: lighter * self.batch_size]
                 try:
                     with torch.no_grad():
                         outcome = step([self._on_device(item.scene) for item in part])
                 except torch.OutOfMemoryError:
-                    if len(part) == 1 and not self._release_memory():
+                    if len(part) <= lighter and not self._release_memory():
                         raise RiseError(
                             f"{describe(self.device)} has too little free memory for one image"
                         ) from None
-                    self.batch_size = max(1, len(part) // 2)
+                    self.batch_size = max(1, len(part) // lighter // 2)
                     continue
                 yield part, outcome
                 batch = batch[len(part) :]
@@ -129,8 +132,10 @@ class Engine(ABC):
         to_gpu = self.device.type == "cuda"
         return replace(scene, pixels=scene.pixels.to(self.device, non_blocking=to_gpu))
 
-    def _load_all(self, sources: Iterable[Source], on_error: OnError) -> Iterator[Loaded]:
-        ahead = max(2 * self.batch_size, core_count() if self.device.type == "cuda" else 2)
+    def _load_all(
+        self, sources: Iterable[Source], on_error: OnError, ahead: int
+    ) -> Iterator[Loaded]:
+        ahead = max(ahead, core_count()) if self.device.type == "cuda" else ahead
         for source, loaded in map_ahead(self._load, sources, ahead):
             if isinstance(loaded, ImageError):
                 report_failure(source, loaded, on_error)
@@ -145,8 +150,7 @@ class Engine(ABC):
                 return source, error
             scene = self._scene(picture)
             if self.device.type == "cuda" and scene.pixels.is_cpu:
-                with torch.cuda.device(self.device):
-                    scene = replace(scene, pixels=scene.pixels.pin_memory())
+                scene = replace(scene, pixels=_pinned(scene.pixels, self.device))
             return source, Loaded(source, picture.size, scene)
 
 
@@ -154,6 +158,13 @@ def report_failure(source: Source, error: ImageError, on_error: OnError) -> None
     if on_error is None:
         raise error
     on_error(source, error)
+
+
+def _pinned(pixels: Tensor, device: torch.device) -> Tensor:
+    with torch.cuda.device(device):
+        pinned = torch.empty(pixels.shape, dtype=pixels.dtype, pin_memory=True)
+    np.copyto(pinned.numpy(), pixels.numpy())  # torch's copy would start threads for each reader
+    return pinned
 
 
 def _download(maps: Maps) -> Callable[[], Maps]:

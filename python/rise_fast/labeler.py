@@ -109,13 +109,13 @@ class Labeler(Engine):
     def run_step(
         self, step: str, sources: Sequence[Source], arguments: tuple[Any, ...], on_error: OnError
     ) -> Iterator[Any]:
-        """One step of fitting, with an outcome for each picture."""
+        """One step of fitting, which takes one view of each picture and gives it an outcome."""
         method = getattr(self._recipe, step)
         local = [item.to(self.device) if isinstance(item, Library) else item for item in arguments]
         self._embed.keeping = True
         try:
             for _, outcomes in self._in_batches(
-                lambda scenes: method(scenes, *local), sources, on_error
+                lambda scenes: method(scenes, *local), sources, on_error, self.settings.views or 1
             ):
                 yield from outcomes
         finally:
@@ -150,7 +150,9 @@ class Labeler(Engine):
         if self._sam is None:
             return maps
         with self.clock.stage("sam", self.device):
-            pictures = [scene.pixels for scene in scenes]
+            pictures = [
+                scene.pixels if scene.detailed is None else scene.detailed for scene in scenes
+            ]
             return maps._replace(soft=self._sam(pictures, maps.soft, self._recipe.align_corners))
 
     def _scene(self, picture: Picture) -> Scene:

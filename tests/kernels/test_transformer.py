@@ -5,9 +5,8 @@ import torch
 from torch.nn import functional
 
 from rise_fast.backbone import at_precision
-from rise_fast.backbone.network import Architecture, VisionTransformer
-from rise_fast.devices import fast_precisions
 from rise_fast.ops.transformer import Scaled, attention, token_pass
+from tests.helpers import busy_network
 
 
 def eight_bits(target):
@@ -63,15 +62,9 @@ def test_attention(target, shape):
     assert (attention(qkv) - expected).norm() < 0.01 * expected.norm()
 
 
-def test_eight_bit_network_follows_the_fp32_one(target):
-    precision, device = "fp8" if target.runs_cuda_source else "int8", torch.device(target.device)
-    if target.name == "cuda" and precision not in fast_precisions(device):
-        pytest.skip("this GPU has no fp8")
-    torch.manual_seed(0)
-    network = VisionTransformer(Architecture(64, 2, 1, 128), grid=3).requires_grad_(False)
-    for block in network.blocks:  # so that the blocks, and not the embedding, decide the result
-        block.project.weight *= 8
-        block.contract.weight *= 8
-    pixels = torch.randint(256, (2, 42, 42, 3), dtype=torch.uint8)
-    found = at_precision(copy.deepcopy(network), precision, device)(pixels.to(device))
-    assert functional.cosine_similarity(found.float().cpu(), network(pixels), dim=-1).min() > 0.99
+def test_the_int8_network_follows_the_fp32_one(target):
+    if target.runs_cuda_source:
+        pytest.skip("a GPU has fp8 instead")
+    network, pixels = busy_network()
+    found = at_precision(copy.deepcopy(network), "int8", torch.device("cpu"))(pixels)
+    assert functional.cosine_similarity(found.float(), network(pixels), dim=-1).min() > 0.99

@@ -3,21 +3,23 @@
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rise_fast.backbone import onnx_runtime
 from rise_fast.backbone.checkpoint import Checkpoint, Identity
-from rise_fast.backbone.graphs import Graphed
-from rise_fast.backbone.network import VisionTransformer
+from rise_fast.backbone.fused import FP8, FusedBlock, carrier_of
+from rise_fast.backbone.network import Block, VisionTransformer
 from rise_fast.backbone.quantised import QuantisedBlocks
 from rise_fast.devices import FLOAT_FORMATS, choose_precision, fast_precisions
+from rise_fast.graphs import Graphed
 from rise_fast.settings import StrPath
 
 __all__ = ["Backbone", "Identity"]
 
-FORMATS = FLOAT_FORMATS | {"fp8": torch.float8_e4m3fn, "int8": torch.int8}
+FORMATS = FLOAT_FORMATS | {"fp8": FP8, "int8": torch.int8}
 
 
 class Backbone:
@@ -55,18 +57,22 @@ class Backbone:
             return source.session(self.device)
         if self.runtime == "onnx":
             return onnx_runtime.cached_export(source, self.precision).session(self.device)
-        network = at_precision(source.network(), self.precision, self.device)
-        return Graphed(network) if self.device.type == "cuda" else network
+        return Graphed(at_precision(source.network(), self.precision, self.device))
 
 
 def at_precision(
     network: VisionTransformer, precision: str, device: torch.device
 ) -> VisionTransformer:
-    dtype = FORMATS[precision]
-    if dtype.itemsize > 1:
+    dtype, plain = FORMATS[precision], cast(list[Block], list(network.blocks.children()))
+    blocks: nn.Module
+    if dtype == torch.int8:
+        carrier = torch.bfloat16 if "bf16" in fast_precisions(device) else torch.float32
+        blocks = QuantisedBlocks(network.blocks, dtype, carrier)
+    elif dtype == FP8 or (device.type == "cuda" and dtype != torch.float32):
+        carrier = carrier_of(dtype)
+        blocks = nn.Sequential(*(FusedBlock(block.to(device), dtype) for block in plain))
+    else:
         return network.to(device, dtype)
-    wide = precision == "int8" and "bf16" not in fast_precisions(device)
-    carrier = torch.float32 if wide else torch.bfloat16
-    blocks, network.blocks = network.blocks.to(device), torch.nn.Identity()
-    network.to(device, carrier).blocks = QuantisedBlocks(blocks, dtype, carrier)
+    network.blocks = nn.Identity()
+    network.to(device, carrier).blocks = blocks
     return network

@@ -66,3 +66,10 @@ def token_pass(
     backend = backend_for(out)
     backend.run("token_pass", *raw, column_scales, bias, stream, out, scales, gelu, norm_eps)
     return Scaled(out, scales)
+
+
+def to_fp8(rows: Tensor, factor: float, norm_eps: float | None = None) -> Tensor:
+    """fp16 rows times `factor`, on a GPU. With `norm_eps` they are normalised first."""
+    out = rows.new_empty(rows.shape, dtype=torch.float8_e4m3fn)
+    backend_for(rows).run("to_fp8", rows.contiguous(), out, factor, norm_eps)
+    return out

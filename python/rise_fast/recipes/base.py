@@ -33,8 +33,8 @@ class Scene:
     guide: np.ndarray | None = None
     """The user's coarse mask, in bytes."""
     framing: Framing | None = None
-    square: Tensor | None = None
-    """At the backbone's size, if a reader thread has made that."""
+    detailed: Tensor | None = None
+    """For SAM, if `pixels` have been shrunk to the backbone's size."""
 
     def key(self, view: str) -> Hashable | None:
         return None if self.identity is None else (self.identity, view)
@@ -83,8 +83,6 @@ class Recipe(ABC):
 
     def resized(self, scenes: Sequence[Scene], boxes: Tensor | None = None) -> Tensor:
         with self.clock.stage("resize", self.device):
-            if squares := [scene.square for scene in scenes if scene.square is not None]:
-                return torch.stack(squares).to(self.device, non_blocking=True)
             return ops.crop([scene.pixels for scene in scenes], boxes, self.backbone.side)
 
     def upright_features(self, scenes: Sequence[Scene], pixels: Tensor | None = None) -> Tensor:

@@ -6,46 +6,45 @@ the reason for every step.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from math import isnan
 from statistics import median
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from rise_fast import ops
+from rise_fast.graphs import Graphed
 from rise_fast.library import Library
 from rise_fast.recipes.base import Maps, Recipe, Scene, Survey
 from rise_fast.recipes.clustering import split
+from rise_fast.recipes.embedding import Embedder
 from rise_fast.recipes.selection import Find, select
 from rise_fast.refine import levels
 from rise_fast.refine.contrast import arch_of, border_contrast
+from rise_fast.refine.drafting import Drafter, clarity_of
 from rise_fast.refine.framing import find_framing
 from rise_fast.refine.head import Head
 from rise_fast.refine.lessons import Lesson, Round, learn
 from rise_fast.refine.looks import Looks
 from rise_fast.refine.prototypes import spread_prototypes
 from rise_fast.refine.zoom import zoom_boxes
+from rise_fast.settings import Settings
+from rise_fast.stopwatch import Stopwatch
 
 PROTOTYPES_PER_SIDE, MOST_PER_PICTURE = 1024, 128
 CLUSTER_WEIGHT = 0.3
 CLUSTER_BORDER_LIMIT = 0.15  # a cut that takes this much of the border has no say
 COARSE_CUT, COARSE_BAND = 0.65, (0.575, 0.175)  # the band's middle and half its width
 
-CONTRAST_WEIGHT = 0.3
-COLOUR_ROUNDS = 8
-DRAFT_CUT, DRAFT_FLOOR, DRAFT_RADIUS = 0.72, 0.8, 5
-
 MOST_LESSONS = 512
+ROOM_FOR_LESSONS = 4e9  # with a smaller cache than this, a GPU keeps them on the host
 ROUNDS = Round(0.8, 1.0), Round(0.9, 2.5)
 MOST_EXAMPLES, EXAMPLE_ROUND, EXAMPLE_WEIGHT = 64, Round(1.0, 15), 0.75
 
-CLARITY_MARGIN = 0.27
-LEAST_CLARITY = 0.2  # below this a map is noise, and its mask is empty
 CLEAR_OBJECT = 0.42  # some draft reaches this, if the folder shows any object
 CLEAR_FOLDER = 0.5  # and most do, if it suits the method
-BLANK_RANGE = 6  # grey levels
 
 _DOUBT = "these pictures do not separate into an object and its surroundings"
 _ADVICE = "A few coarse masks (--coarse-masks) can show what to look for"
@@ -62,7 +61,12 @@ class Refined(Recipe):
         "without": (),
         "fit_images": 1024,
     }
-    _head: tuple[Library, Head] | None = None
+
+    def __init__(self, settings: Settings, embed: Embedder, clock: Stopwatch) -> None:
+        super().__init__(settings, embed, clock)
+        self._drafter = Drafter(settings.without or ())
+        self._spread, self._zoom_boxes = Graphed(self._drafter.spread), Graphed(zoom_boxes)
+        self._finishers: dict[Library, Graphed[tuple[Tensor, Tensor]]] = {}
 
     def uses(self, step: str) -> bool:
         return step not in (self.settings.without or ())
@@ -103,7 +107,7 @@ class Refined(Recipe):
 
         rounds, seed = (EXAMPLE_ROUND,) if trusted else ROUNDS, self.settings.seed
         with self.clock.stage("train", self.device):
-            head = learn(lessons, rounds, self._drawn, self.device, seed, survey.progress)
+            head = learn(lessons, rounds, self._drafter.drawn, self.device, seed, survey.progress)
         # With few lessons the head errs as often as the drafts, though in other places.
         weight = EXAMPLE_WEIGHT if trusted else 0.25 + 0.55 * len(lessons) / (len(lessons) + 40)
         return replace(library, head=dict(head.state_dict()), head_weight=weight)
@@ -120,15 +124,21 @@ class Refined(Recipe):
         return [replace(find, flaw=flaw) for find, flaw in zip(finds, flaws, strict=True)]
 
     def teach(self, scenes: Sequence[Scene], library: Library, trusted: bool) -> list[Lesson]:
-        looks, first_vote = self._look(scenes, library)
+        looks, votes = self._look(scenes, library)
         given = self.guides(scenes, self.backbone.side // 2) if trusted else None
-        if given is None:
-            maps = self._draft(looks, first_vote, library)
-            clarity = _clarity(maps[:, 0], looks)
-        else:
-            maps, clarity = looks.seen_in_each(given.float()), torch.ones_like(looks.boxes[:, 0])
+        with self.clock.stage("refine", self.device):
+            if given is None:
+                maps = self._drafter.draft(looks, votes)
+                clarity = clarity_of(maps[:, 0], looks)
+            else:
+                maps = looks.seen_in_each(given.float())
+                clarity = torch.ones_like(looks.boxes[:, 0])
         clarity = clarity + 0 * looks.features.amax((1, 2, 3, 4))  # NaN where they are not finite
-        looks, masks = looks._replace(features=looks.features.half()).to("cpu"), (maps > 0.5).cpu()
+        home = self.device if self.embed.budget_bytes >= ROOM_FOR_LESSONS else "cpu"
+        looks, masks = (
+            looks._replace(features=looks.features.half()).to(home),
+            (maps > 0.5).to(home),
+        )
         return [
             Lesson(scene.name, looks.of_image(index), masks[index], value)
             for index, (scene, value) in enumerate(zip(scenes, clarity.tolist(), strict=True))
@@ -138,18 +148,13 @@ class Refined(Recipe):
         if not len(library.foreground):
             nothing = torch.zeros(len(scenes), 1, 1, device=self.device)
             return Maps(nothing, nothing.flatten())
-        looks, first_vote = self._look(scenes, library)
-        soft = self._draft(looks, first_vote, library)[:, 0]
+        if library not in self._finishers:
+            head = Head.from_weights(library.head) if library.head else None
+            finish = partial(self._drafter.finish, head, library.head_weight)
+            self._finishers = {library: Graphed(finish)}
+        looks, votes = self._look(scenes, library)
         with self.clock.stage("refine", self.device):
-            if library.head:
-                drawn = looks.blended(
-                    self._drawn(looks, self._head_of(library)), self.backbone.side
-                )
-                drafts = functional.interpolate(soft[:, None], scale_factor=2, mode="bilinear")
-                soft = torch.lerp(drafts[:, 0], drawn, library.head_weight)
-            clarity = _clarity(soft, looks)
-            present = clarity >= LEAST_CLARITY
-            return Maps(soft * present[:, None, None], clarity * present)
+            return Maps(*self._finishers[library](votes, *looks))
 
     def _own_evidence(self, features: Tensor) -> Tensor:
         """Where a picture's object is, judged from that picture alone."""
@@ -159,60 +164,23 @@ class Refined(Recipe):
         return levels.rescale(evidence, *levels.two_levels(evidence))
 
     def _look(self, scenes: Sequence[Scene], library: Library) -> tuple[Looks, Tensor]:
-        """Both backbone passes, and the vote on the first."""
+        """Both backbone passes, and the vote on each."""
         pixels = self.resized(scenes)
         features = self.upright_features(scenes, pixels)
         voted = self._voted(features, library)
         sizes = torch.tensor([scene.pixels.shape[1::-1] for scene in scenes])
-        boxes = zoom_boxes(voted, sizes.to(self.device, non_blocking=True))
+        boxes = self._zoom_boxes(voted, sizes.to(self.device, non_blocking=True))
         if not self.uses("zoom"):
-            return Looks(pixels[:, None], features[:, None], boxes), voted
+            return Looks(pixels[:, None], features[:, None], boxes), voted[:, None]
         # Kept features belong to the box that they were cut by, even if rounding moves it now.
         boxes = self.embed.as_kept(boxes, [scene.key("box") for scene in scenes])
         crops = self.resized(scenes, boxes)
         closer = self.embed(crops, [scene.key("zoom") for scene in scenes])
-        return Looks(
-            torch.stack([pixels, crops], 1), torch.stack([features, closer], 1), boxes
-        ), voted
+        looks = Looks(torch.stack([pixels, crops], 1), torch.stack([features, closer], 1), boxes)
+        return looks, torch.stack([voted, self._voted(closer, library)], 1)
 
     def _voted(self, features: Tensor, library: Library) -> Tensor:
         with self.clock.stage("vote", self.device):
-            shares = self.vote(features[:, None], library, self.top_k(library))
-            if self.uses("diffusion"):
-                shares = shares + ops.diffuse(features - features.mean((1, 2), True), shares)
-            maps = levels.stretch(shares)
-            if self.uses("contrast"):
-                maps = maps + CONTRAST_WEIGHT * levels.stretch(border_contrast(features))
-            return maps
-
-    def _draft(self, looks: Looks, first_vote: Tensor, library: Library) -> Tensor:
-        """Masks without the head, as each look sees them, to be cut at one half."""
-        later = [self._voted(features, library) for features in looks.features.unbind(1)[1:]]
-        with self.clock.stage("refine", self.device):
-            maps = looks.blended_in_each(
-                self._smoothed(looks, torch.stack([first_vote, *later], 1))
+            return self._spread(
+                features, self.vote(features[:, None], library, self.top_k(library))
             )
-            maps = levels.rescale(
-                maps, *(level[:, None] for level in levels.two_levels(maps[:, 0]))
-            )
-            relative = levels.relative_to_neighbours(maps, DRAFT_RADIUS, DRAFT_FLOOR)
-            return ((relative - DRAFT_CUT) / (2 - 2 * DRAFT_CUT) + 0.5).clamp(0, 1)
-
-    def _drawn(self, looks: Looks, head: Head) -> Tensor:
-        maps = head(looks.features.flatten(0, 1).float()).sigmoid()
-        return self._smoothed(looks, maps.unflatten(0, looks.features.shape[:2]))
-
-    def _smoothed(self, looks: Looks, maps: Tensor) -> Tensor:
-        return looks.smoothed(maps, COLOUR_ROUNDS if self.uses("colour") else 0)
-
-    def _head_of(self, library: Library) -> Head:
-        if self._head is None or self._head[0] is not library:
-            self._head = library, Head.from_weights(library.head)
-        return self._head[1]
-
-
-def _clarity(soft: Tensor, looks: Looks) -> Tensor:
-    """A blank picture still has features, those of the patches' places, and they form a blob."""
-    pixels = looks.pixels[:, 0].flatten(1, 2).mT.contiguous()
-    shows_something = (pixels.amax(2) - pixels.amin(2)).amax(1) > BLANK_RANGE
-    return levels.stability(soft, margin=CLARITY_MARGIN) * shows_something

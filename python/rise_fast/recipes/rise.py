@@ -36,7 +36,8 @@ class Rise(Recipe):
         # Pillow's own resize, as the authors': one grey level can change which patch is picked.
         picture, size = Image.fromarray(scene.pixels.cpu().numpy()), (self.backbone.side,) * 2
         square = np.array(picture.resize(size, Image.Resampling.BILINEAR))
-        return replace(scene, square=torch.from_numpy(square))
+        detailed = scene.pixels if self.settings.sam else None
+        return replace(scene, pixels=torch.from_numpy(square), detailed=detailed)
 
     def fit(self, survey: Survey) -> Library:
         finds = [find for find in survey("mine") if not isnan(find.similarity)]

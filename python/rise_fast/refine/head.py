@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rise_fast.devices import fast_precisions
+from rise_fast.graphs import Graphed
 from rise_fast.progress import track
 
 CHANNELS = 64
@@ -56,19 +57,22 @@ def train_head(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         head = Head(features[0].shape[-1], len(masks[0]) // len(features[0])).to(device)
-    optimiser = torch.optim.AdamW(head.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    weights = list(head.parameters())
+    optimiser = torch.optim.AdamW(weights, weight_decay=WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, steps, pct_start=0.1)
     in_bf16 = "bf16" in fast_precisions(device)
 
+    @Graphed
+    def gradients(inputs: Tensor, targets: Tensor) -> tuple[Tensor, ...]:
+        with torch.autocast(device.type, torch.bfloat16, enabled=in_bf16):
+            logits = head(inputs.to(torch.bfloat16 if in_bf16 else torch.float32))
+        return torch.autograd.grad(_loss(logits.float(), targets.float()), weights)
+
     for _ in track(range(steps), "Training", steps, progress, "step"):
         chosen = torch.randperm(len(features), generator=generator)[:BATCH].tolist()
-        inputs = torch.stack([features[i] for i in chosen]).to(
-            torch.bfloat16 if in_bf16 else torch.float32
-        )
-        with torch.autocast(device.type, torch.bfloat16, enabled=in_bf16):
-            logits = head(inputs)
-        optimiser.zero_grad()
-        _loss(logits.float(), torch.stack([masks[i] for i in chosen]).float()).backward()
+        batch = (torch.stack([items[i] for i in chosen]) for items in (features, masks))
+        for weight, gradient in zip(weights, gradients(*batch), strict=True):
+            weight.grad = gradient.contiguous()  # the fused optimiser needs the weight's layout
         optimiser.step()
         schedule.step()
     return head.requires_grad_(False)

@@ -1,18 +1,20 @@
 """Teaches the head in rounds. Each round learns from the clearest masks, and redraws them all."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from rise_fast.concurrency import batches
 from rise_fast.refine import levels
 from rise_fast.refine.head import Head, train_head
 from rise_fast.refine.looks import Looks
 
 FEWEST_STEPS, MOST_STEPS = 100, 900
 REDRAWN_MARGIN = 0.3
+REDRAWN_AT_ONCE = 16  # on a GPU
 
 
 class Round(NamedTuple):
@@ -22,7 +24,7 @@ class Round(NamedTuple):
 
 @dataclass(frozen=True)
 class Lesson:
-    """One picture and its masks, on the CPU."""
+    """One picture and its masks."""
 
     name: str
     looks: Looks
@@ -47,16 +49,19 @@ def learn(
         steps = min(max(round(now.steps_per_lesson * len(lessons)), FEWEST_STEPS), MOST_STEPS)
         return train_head(features, masks, steps, seed, progress)
 
-    def redrawn(lesson: Lesson, head: Head) -> Lesson:
-        looks = lesson.looks.to(device)
-        maps = looks.blended_in_each(draw(looks, head))
-        clarity = float(levels.stability(maps[:, 0], margin=REDRAWN_MARGIN))
-        return replace(lesson, masks=(maps[0] > 0.5).cpu(), clarity=clarity)
+    def redrawn(head: Head) -> Iterator[Lesson]:
+        for group in batches(lessons, lambda: REDRAWN_AT_ONCE if device.type == "cuda" else 1):
+            each = (lesson.looks.to(device) for lesson in group)
+            looks = Looks(*map(torch.cat, zip(*each, strict=True)))
+            maps = looks.blended_in_each(draw(looks, head))
+            clarities = levels.stability(maps[:, 0], margin=REDRAWN_MARGIN).tolist()
+            for lesson, masks, clarity in zip(group, maps > 0.5, clarities, strict=True):
+                yield replace(lesson, masks=masks, clarity=clarity)
 
     # The caller may have switched gradients off either way.
     with torch.inference_mode(False), torch.enable_grad():
         head = train(rounds[0])
         for later in rounds[1:]:
-            lessons = [redrawn(lesson, head) for lesson in lessons]
+            lessons = list(redrawn(head))
             head = train(later)
     return head

@@ -1,6 +1,7 @@
 """What a training run leaves in its folder."""
 
 import time
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,8 @@ class Scribe:
         self._board.close()
 
     def end_epoch(self, epoch: int, loss: float, device: torch.device) -> None:
-        settings, network = self._settings, self._trainer.network
+        # A copy, because the trainer's graph holds the addresses of its weights.
+        settings, network = self._settings, deepcopy(self._trainer.network)
         student = Student(
             (network, settings.side), device=str(device), precision=settings.precision
         )

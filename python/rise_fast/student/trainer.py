@@ -1,6 +1,6 @@
 """The optimisation: one epoch at a time, on one process or as one rank of several."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor, distributed, nn
 from torch.nn import functional
 
 from rise_fast.devices import float_format
+from rise_fast.graphs import Graphed
 from rise_fast.settings import TrainSettings
 from rise_fast.student.augment import augment
 from rise_fast.student.network import Normalise, SINetV2
@@ -77,13 +78,16 @@ class Trainer:
         torch.backends.cudnn.benchmark = True  # every step has the same shapes
         if ranks > 1:
             objective = nn.parallel.DistributedDataParallel(objective)
-        if (
-            device.type == "cuda"
-            and self.steps_per_epoch * settings.epochs >= STEPS_WORTH_COMPILING
-        ):
-            objective = torch.compile(objective, mode="reduce-overhead")
+        on_gpu = device.type == "cuda"
+        if on_gpu and self.steps_per_epoch * settings.epochs >= STEPS_WORTH_COMPILING:
+            objective = torch.compile(objective)
         self._objective = objective
-        self._optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate)
+        # A graph reads the rate from a tensor, where it can still be changed.
+        rate = torch.tensor(settings.learning_rate, device=device)
+        self._optimiser = torch.optim.Adam(
+            network.parameters(), rate, capturable=on_gpu, fused=True
+        )
+        self._step: Callable[..., Tensor] = Graphed(self._learn) if ranks == 1 else self._learn
 
     def learning_rate(self, epoch: int) -> float:
         """Epochs count from 1."""
@@ -96,15 +100,18 @@ class Trainer:
         # The last batch is filled from the start, so that every step has one shape.
         places = torch.arange(self.steps_per_epoch * self._batch) % len(order)
         generator = torch.Generator(self._device).manual_seed(seed)
-        self._optimiser.param_groups[0]["lr"] = self.learning_rate(epoch)
+        self._optimiser.param_groups[0]["lr"].fill_(self.learning_rate(epoch))
         self.network.train()
         for indices in order[places].split(self._batch):
-            self._optimiser.zero_grad()
-            loss = self._objective(*augment(*self._samples.batch(indices), generator))
-            loss.backward()
-            nn.utils.clip_grad_value_(self.network.parameters(), GRADIENT_LIMIT)
-            self._optimiser.step()
-            yield loss.detach().clone()
+            yield self._step(*augment(*self._samples.batch(indices), generator))
+
+    def _learn(self, pictures: Tensor, masks: Tensor) -> Tensor:
+        self._optimiser.zero_grad()
+        loss = self._objective(pictures, masks)
+        loss.backward()
+        nn.utils.clip_grad_value_(self.network.parameters(), GRADIENT_LIMIT)
+        self._optimiser.step()
+        return loss.detach()
 
     def state(self) -> dict[str, Tensor]:
         tensors = {f"network.{name}": value for name, value in self.network.state_dict().items()}
@@ -123,4 +130,9 @@ class Trainer:
                 index, _, name = name.partition(".")
                 moments.setdefault(int(index), {})[name] = value
         self.network.load_state_dict(weights)
+        # The fused optimiser needs the moments in their weights' layout.
+        parameters = list(self.network.parameters())
+        for number, own in moments.items():
+            for name in ("exp_avg", "exp_avg_sq"):
+                own[name] = torch.empty_like(parameters[number]).copy_(own[name])
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
