@@ -48,32 +48,18 @@ __device__ __forceinline__ T warp_sum(T value) {
 __device__ __forceinline__ int warp_sum(int value) { return __reduce_add_sync(kAllLanes, value); }
 #endif
 
-__device__ __forceinline__ float warp_max(float value) {
-#pragma unroll
-  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
-    value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, distance));
-  }
-  return value;
-}
-
-// Every thread calls, and every thread gets the same result. Zero must be neutral to `over_warp`.
-// A block of one warp passes no barrier.
-template <class T, class OverWarp>
-__device__ __forceinline__ T block_reduce(T value, OverWarp over_warp) {
+// Every thread calls, and every thread gets the same sum. A block of one warp passes no barrier.
+template <class T>
+__device__ __forceinline__ T block_sum(T value) {
   __shared__ T partial[kMaxThreads / kWarp];
-  value = over_warp(value);
+  value = warp_sum(value);
   if (blockDim.x == kWarp) return value;
   const unsigned lane = threadIdx.x % kWarp;
   if (lane == 0) partial[threadIdx.x / kWarp] = value;
   __syncthreads();
   value = lane < blockDim.x / kWarp ? partial[lane] : T{0};
-  __syncthreads();  // the next reduction may now overwrite `partial`
-  return over_warp(value);
-}
-
-template <class T>
-__device__ __forceinline__ T block_sum(T value) {
-  return block_reduce(value, [](T own) { return warp_sum(own); });
+  __syncthreads();  // the next sum may now overwrite `partial`
+  return warp_sum(value);
 }
 
 }  // namespace rise::cuda

@@ -32,7 +32,6 @@ void run(const Context&, const Paste&);
 void run(const Context&, const SmoothStart&);
 void run(const Context&, const SmoothWeights&);
 void run(const Context&, const SmoothRound&);
-void run(const Context&, const TokenPass<BFloat, Float8>&);
 
 // Multiplies tokens by a factor and rounds them to fp8, after a layer norm if asked.
 struct ToFp8 {

@@ -1,8 +1,11 @@
 // The Python class of the CUDA kernels. The tests' emulator binds it too, on host memory.
 #pragma once
 
+#include <pybind11/stl.h>
+
+#include <optional>
+
 #include "binding/kernels.h"
-#include "binding/token_pass.h"
 #include "cuda/kernels.h"
 
 namespace rise::binding {
@@ -13,17 +16,15 @@ void to_fp8(const cuda::Context& context, Capsule rows, Capsule out, float facto
   const Array in(rows, kMemory);
   const int64_t tokens = in.size(0);
   const int width = in.size(1);
-  submit(context,
-         cuda::ToFp8{in.data<Half>(tokens * width), Array(out, kMemory).data<Float8>(tokens * width),
-                     tokens, width, factor, norm_eps.has_value(), norm_eps.value_or(0)});
+  submit(context, cuda::ToFp8{in.data<Half>(tokens * width),
+                              Array(out, kMemory).data<Float8>(tokens * width), tokens, width,
+                              factor, norm_eps.has_value(), norm_eps.value_or(0)});
 }
 
 template <Memory kMemory>
 void bind_cuda(pybind11::module_& module) {
   pybind11::class_<cuda::Context> context(module, "Cuda", pybind11::module_local());
-  context.def(pybind11::init<uintptr_t>())
-      .def("to_fp8", to_fp8<kMemory>)
-      .def("token_pass", TokenPasses<cuda::Context, kMemory, BFloat>::template into<Float8>);
+  context.def(pybind11::init<uintptr_t>()).def("to_fp8", to_fp8<kMemory>);
   Kernels<cuda::Context, kMemory, float, Half>::bind(context);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/context.h"
+#include "cpu/token_pass.h"
 #include "shared/problems.h"
 
 namespace rise::cpu {

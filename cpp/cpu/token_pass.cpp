@@ -16,6 +16,30 @@ void store(BFloat& to, float value) {
   to.bits = value == value ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : 0x7fc0;
 }
 
+// By Abramowitz and Stegun's 7.1.28: within 3e-7 of erf, and free of exponentials.
+float gelu(float value) {
+  const float x = fabsf(value) * 0.70710678f;
+  float base = 0.0000430638f;
+  base = base * x + 0.0002765672f;
+  base = base * x + 0.0001520143f;
+  base = base * x + 0.0092705272f;
+  base = base * x + 0.0422820123f;
+  base = base * x + 0.0705230784f;
+  base = base * x + 1;
+  base *= base;
+  base *= base;
+  base *= base;
+  const float tail = 0.5f / (base * base);
+  return value * (value > 0 ? 1 - tail : tail);
+}
+
+// What one unit of a quantised row stands for. A row that is not finite gets NaN, so that the
+// fault is not rounded away.
+float quantisation_scale(float largest) {
+  if (!(largest < INFINITY)) return NAN;
+  return largest > 1e-30f ? largest / 127 : 1;
+}
+
 void add_and_normalise(float* row, float* stream, int width, float eps) {
   const Team team;
   const float mean = team.sum(width, [&](int c) { return stream[c] += row[c]; }) / width;
@@ -55,7 +79,7 @@ void run(const Context& context, const TokenPass<Raw, Out>& problem) {
       }
       float factor = 1;
       if (pass.out_scales) {
-        pass.out_scales[token] = quantisation_scale<Out>(largest_magnitude(row, width));
+        pass.out_scales[token] = quantisation_scale(largest_magnitude(row, width));
         factor = 1 / pass.out_scales[token];
       }
       Out* out = pass.out + token * width;

@@ -5,7 +5,6 @@
 #include "shared/pick.h"
 #include "shared/smooth.h"
 #include "shared/split.h"
-#include "shared/token_pass.h"
 #include "shared/unit_rows.h"
 #include "shared/upsample.h"
 #include "shared/vote.h"

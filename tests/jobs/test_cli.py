@@ -4,9 +4,11 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from rise_fast.cli import main
+from rise_fast.devices import fast_precisions
 from tests.helpers import blob, flags
 
 
@@ -83,5 +85,9 @@ def test_a_missing_extra_names_its_install_command(photos, quick, monkeypatch, c
 def test_info_checks_the_kernels(capsys, monkeypatch):
     assert main(["info"]) == 0
     monkeypatch.setattr("rise_fast.ops.diffuse", lambda features, maps: 1 - maps)
+    for module in ("quantised", "fused"):
+        monkeypatch.setattr(f"rise_fast.backbone.{module}.attention", lambda qkv: qkv[:, :, 0, 0])
     assert main(["info"]) == 1
-    assert "diffuse   WRONG RESULT" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "diffuse   WRONG RESULT" in said
+    assert "backbone  WRONG RESULT" in said or fast_precisions(torch.device("cpu")) == ["fp32"]

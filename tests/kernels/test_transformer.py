@@ -9,18 +9,20 @@ from rise_fast.ops.transformer import Scaled, attention, token_pass
 from tests.helpers import busy_network
 
 
-def eight_bits(target):
-    return torch.float8_e4m3fn if target.runs_cuda_source else torch.int8
+@pytest.fixture
+def on_cpu(target):
+    if target.runs_cuda_source:
+        pytest.skip("a GPU has fp8 instead")
 
 
 @pytest.mark.parametrize("width", [24, 520])
 @pytest.mark.parametrize("step", ["none", "gelu", "residual"])
-def test_token_pass(target, step, width):
+def test_token_pass(on_cpu, step, width):
     torch.manual_seed(0)
-    raw, stream = torch.randn(2, 5, width, device=target.device)
+    raw, stream = torch.randn(2, 5, width)
     raw, stream = (50 * raw).bfloat16(), stream.clone()
-    token_scales = torch.rand(5, device=target.device)
-    column_scales, bias = (torch.rand(width, device=target.device) / 9 for _ in range(2))
+    token_scales = torch.rand(5)
+    column_scales, bias = (torch.rand(width) / 9 for _ in range(2))
     expected = raw.double() * token_scales[:, None] * column_scales + bias
     options = {"gelu": step == "gelu"}
     if step == "gelu":
@@ -30,23 +32,18 @@ def test_token_pass(target, step, width):
         added = stream + expected
         expected = functional.layer_norm(added, [width], eps=1e-6)
 
-    rows, scales = token_pass(
-        Scaled(raw, token_scales), column_scales, bias, eight_bits(target), **options
-    )
-    unit = torch.ones_like(token_scales)[:, None] if scales is None else scales[:, None]
-    half_step = expected.abs() / 16 + unit / 1024 if target.runs_cuda_source else unit / 2
-    assert ((rows.double() * unit - expected).abs() <= half_step + 1e-5).all()
-    if scales is not None:
-        assert set(rows.float().abs().amax(1).tolist()) == {448 if target.runs_cuda_source else 127}
+    rows, scales = token_pass(Scaled(raw, token_scales), column_scales, bias, torch.int8, **options)
+    assert ((rows.double() * scales[:, None] - expected).abs() <= scales[:, None] / 2 + 1e-5).all()
+    assert set(rows.abs().amax(1).tolist()) == {127}
     if step == "residual":
         torch.testing.assert_close(stream, added.float())
 
 
-def test_quantising_does_not_hide_a_nan(target):
-    raw = torch.ones(2, 16, dtype=torch.bfloat16, device=target.device)
+def test_quantising_does_not_hide_a_nan(on_cpu):
+    raw = torch.ones(2, 16, dtype=torch.bfloat16)
     raw[0, 3] = torch.nan
-    ones = torch.ones(16, device=target.device)
-    assert token_pass(Scaled(raw), ones, ones, eight_bits(target)).scales.isnan().tolist() == [
+    ones = torch.ones(16)
+    assert token_pass(Scaled(raw), ones, ones, torch.int8).scales.isnan().tolist() == [
         True,
         False,
     ]
@@ -62,9 +59,7 @@ def test_attention(target, shape):
     assert (attention(qkv) - expected).norm() < 0.01 * expected.norm()
 
 
-def test_the_int8_network_follows_the_fp32_one(target):
-    if target.runs_cuda_source:
-        pytest.skip("a GPU has fp8 instead")
+def test_the_int8_network_follows_the_fp32_one(on_cpu):
     network, pixels = busy_network()
     found = at_precision(copy.deepcopy(network), "int8", torch.device("cpu"))(pixels)
     assert functional.cosine_similarity(found.float(), network(pixels), dim=-1).min() > 0.99

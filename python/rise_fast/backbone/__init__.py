@@ -67,7 +67,7 @@ def at_precision(
     blocks: nn.Module
     if dtype == torch.int8:
         carrier = torch.bfloat16 if "bf16" in fast_precisions(device) else torch.float32
-        blocks = QuantisedBlocks(network.blocks, dtype, carrier)
+        blocks = QuantisedBlocks(plain, carrier)
     elif dtype == FP8 or (device.type == "cuda" and dtype != torch.float32):
         carrier = carrier_of(dtype)
         blocks = nn.Sequential(*(FusedBlock(block.to(device), dtype) for block in plain))

@@ -7,9 +7,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from rise_fast import __version__, _native, ops
+from rise_fast.backbone import at_precision
+from rise_fast.backbone.network import Architecture, VisionTransformer
 from rise_fast.devices import cuda_obstacle, describe, fast_precisions
 from rise_fast.ops.backend import cpu_level
-from rise_fast.ops.transformer import Scaled, attention, token_pass
 
 GRID, SIDE = 12, 48
 
@@ -34,14 +35,16 @@ def _vote(features: Tensor, square: Tensor) -> Tensor:
     return ops.vote(ops.make_views(features), (features[square], features[~square]), 9)
 
 
-def _backbone(features: Tensor, square: Tensor) -> Tensor:
-    """With equal keys attention gives the values' mean, which the token pass then quantises."""
-    values = square.reshape(-1, 1, 1, 1, 1).expand(-1, 5, 3, 1, 64).bfloat16().contiguous()
-    ones = torch.ones(64, device=square.device)
-    dtype = torch.int8 if square.is_cpu else torch.float8_e4m3fn
-    rows, scales = token_pass(Scaled(attention(values)[:, 0].contiguous()), ones, 0 * ones, dtype)
-    assert scales is not None
-    return (rows[:, 0].float() * scales).view(square.shape)
+def _backbone(_: Tensor, square: Tensor) -> Tensor:
+    """The square, wherever the device's default precision agrees with fp32."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        network = VisionTransformer(Architecture(64, 2, 1, 128, SIDE // GRID), GRID)
+    network.requires_grad_(False).embed.weight.div_(8)  # so that the blocks decide the result
+    pixels, device = _picture(square), square.device
+    expected = network(pixels.cpu()).to(device)
+    found = at_precision(network, fast_precisions(device)[0], device)(pixels)
+    return square & (torch.cosine_similarity(found.float(), expected, dim=-1) > 0.99)
 
 
 def _pasted(_: Tensor, square: Tensor) -> Tensor:

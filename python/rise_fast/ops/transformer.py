@@ -1,4 +1,4 @@
-"""The backbone's own kernels: attention, and the pass between two quantised products."""
+"""The backbone's own kernels: attention, and what lies between two 8-bit products."""
 
 from contextlib import nullcontext
 from functools import cache
@@ -55,14 +55,12 @@ def token_pass(
     stream: Tensor | None = None,
     norm_eps: float = 0.0,
 ) -> Scaled:
-    """Scales a product back, adds its bias and stores it as `dtype`, quantised if that is 8 bits.
+    """Scales a product back, adds its bias and stores it as `dtype`, on the CPU.
 
     In between comes GELU, or the row is added to `stream`, in place, and that is normalised.
     """
     out = torch.empty_like(raw.values, dtype=dtype)
-    # A normalised row always fits fp8's range, and the next product is faster without scales.
-    scaled = dtype == torch.int8 or (dtype == torch.float8_e4m3fn and stream is None)
-    scales = bias.new_empty(len(out)) if scaled else None
+    scales = bias.new_empty(len(out)) if dtype == torch.int8 else None
     backend = backend_for(out)
     backend.run("token_pass", *raw, column_scales, bias, stream, out, scales, gelu, norm_eps)
     return Scaled(out, scales)

@@ -17,6 +17,10 @@ QUERIES_IN_CACHE = 128
 class SamAttention(nn.Module):
     """Stands in for the attention of a layer of `transformers`' SAM encoder."""
 
+    down: Tensor
+    across: Tensor
+    places: Tensor
+
     def __init__(self, original: Any) -> None:
         super().__init__()
         self.qkv, self.project = original.qkv, original.proj
