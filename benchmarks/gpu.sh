@@ -30,7 +30,7 @@ step build 70 bash -ec '
 ((${#failed[@]})) && exit 1
 
 small='cuda and not (full_size or chunks or large or any_shape or chain or network or cublas or attention)'
-step tests 90 python3 -m pytest -q tests/kernels tests/method/test_{labeler,backbone,gpu}.py \
+step tests 90 python3 -m pytest -q tests/kernels tests/method/test_{labeler,backbone,graphs}.py \
   -k 'not (portable or avx or transformers)'
 for tool in memcheck racecheck; do
   step $tool 90 env PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $tool \

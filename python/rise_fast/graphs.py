@@ -4,18 +4,20 @@ Launched one by one, small kernels take longer to start than to run, and after e
 thread waits for the GIL behind the readers and writers.
 """
 
+import gc
 import threading
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable
+from contextlib import ExitStack
 from functools import cache
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Generic, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor
 
 Outputs = TypeVar("Outputs", bound=Tensor | tuple[Tensor, ...])
 
-EAGER_CALLS = 2  # they let the libraries set up, and show that a shape recurs
+CALLS_BEFORE_CAPTURE = 3  # a shape must first show that it recurs
 MOST_GRAPHS = 4
 
 _CAPTURING = threading.Lock()
@@ -24,7 +26,16 @@ _CAPTURING = threading.Lock()
 class _Graph(NamedTuple):
     graph: torch.cuda.CUDAGraph
     inputs: list[Tensor]
-    outputs: Any
+    outputs: Tensor | tuple[Tensor, ...]
+
+    def replay(self, inputs: tuple[Tensor, ...]) -> Tensor | tuple[Tensor, ...]:
+        for kept, given in zip(self.inputs, inputs, strict=True):
+            kept.copy_(given)
+        with torch.cuda.device(inputs[0].device):
+            self.graph.replay()
+        if isinstance(self.outputs, Tensor):
+            return self.outputs.clone()
+        return tuple(output.clone() for output in self.outputs)
 
 
 class Graphed(Generic[Outputs]):
@@ -33,41 +44,38 @@ class Graphed(Generic[Outputs]):
     def __init__(self, function: Callable[..., Outputs]) -> None:
         self._function = function
         self._calls: Counter[Hashable] = Counter()
-        self._graphs: dict[Hashable, _Graph] = {}
+        self._graphs: OrderedDict[Hashable, _Graph] = OrderedDict()
 
     def __call__(self, *inputs: Tensor) -> Outputs:
         if not inputs[0].is_cuda:
             return self._function(*inputs)
         # Tensors made in inference mode cannot be written outside it.
         key = torch.is_inference_mode_enabled(), *((item.shape, item.dtype) for item in inputs)
+        if key in self._graphs:
+            self._graphs.move_to_end(key)
+            return cast(Outputs, self._graphs[key].replay(inputs))
+        # Running first lets the libraries set up for this thread, which they cannot in a capture.
+        outputs = self._function(*inputs)
         self._calls[key] += 1
-        if self._calls[key] <= EAGER_CALLS:
-            return self._function(*inputs)
-        with torch.cuda.device(inputs[0].device):
-            ready = self._graphs.pop(key) if key in self._graphs else self._capture(inputs)
-            self._graphs[key] = ready
+        if self._calls[key] >= CALLS_BEFORE_CAPTURE:
+            self._graphs[key] = self._capture(inputs)
+            del self._calls[key]
             if len(self._graphs) > MOST_GRAPHS:
-                least_recent = next(iter(self._graphs))
-                del self._graphs[least_recent], self._calls[least_recent]
-            for kept, given in zip(ready.inputs, inputs, strict=True):
-                kept.copy_(given)
-            ready.graph.replay()
-        if isinstance(ready.outputs, Tensor):
-            return cast(Outputs, ready.outputs.clone())
-        return cast(Outputs, tuple(output.clone() for output in ready.outputs))
+                self._graphs.popitem(last=False)
+        return outputs
 
     def _capture(self, inputs: tuple[Tensor, ...]) -> _Graph:
         graph, kept = torch.cuda.CUDAGraph(), [item.clone() for item in inputs]
         # Our graphs run one at a time and their outputs are copied, so they can share memory.
         pool = next((other.graph.pool() for other in self._graphs.values()), None)
         # `torch.cuda.graph` would wait for the device, and empty torch's caches.
-        with _CAPTURING, torch.cuda.stream(_side_stream(inputs[0].device)):
+        with _CAPTURING, torch.cuda.stream(_side_stream(inputs[0].device)), ExitStack() as stack:
+            if gc.isenabled():  # collecting another graph would break this capture
+                gc.disable()
+                stack.callback(gc.enable)
             graph.capture_begin(pool, capture_error_mode="thread_local")  # readers pin memory
-            try:
-                outputs = self._function(*kept)
-            finally:
-                graph.capture_end()
-        return _Graph(graph, kept, outputs)
+            stack.callback(graph.capture_end)
+            return _Graph(graph, kept, self._function(*kept))
 
 
 @cache
