@@ -1,11 +1,9 @@
-"""Both recipes in each precision and runtime, against fp32 on torch. Each row is fitted anew."""
-
-from importlib.util import find_spec
+"""Both recipes in each precision, and on ONNX Runtime, against fp32 on torch."""
 
 import numpy as np
 
 from benchmarks.common import DEVICE, ON_GPU, row, table
-from benchmarks.scoring import Scored, parser_for
+from benchmarks.scoring import Scored, cache_features, parser_for
 from rise_fast import Labeler, Result
 from rise_fast.devices import fast_precisions
 
@@ -18,21 +16,24 @@ def mean_iou(results: list[Result], others: list[Result]) -> float:
 if __name__ == "__main__":
     parser = parser_for(__doc__)
     parser.add_argument("--recipes", nargs="*", default=["refined", "rise"])
-    parser.add_argument("--precisions", nargs="*", default=fast_precisions(DEVICE)[:-1])
+    parser.add_argument("--views", type=int)
+    parser.add_argument(
+        "--ways", nargs="*", default=fast_precisions(DEVICE)[:-1], help="precisions, or onnx"
+    )
     arguments = parser.parse_args()
+    if not ON_GPU:
+        cache_features(arguments.features)
     data = Scored(arguments.data, arguments.limit)
-    ways = [(precision, "torch") for precision in ("fp32", *arguments.precisions)]
-    if find_spec("onnxruntime") and not ON_GPU:
-        ways.append(("fp32", "onnx"))
 
-    table("recipe", "as", "S", "MAE", "mean IoU with fp32")
+    table("recipe", "as", "S, fp32's library", "IoU with fp32", "S, fitted anew", "IoU with fp32")
     for recipe in arguments.recipes:
-        exact: list[Result] = []
-        for precision, runtime in ways:
-            labeler = Labeler(
-                recipe=recipe, backbone=arguments.backbone, precision=precision, runtime=runtime
-            )
-            results = labeler.fit(data.pictures).predict(data.pictures)
-            exact, scores = exact or results, data(results)
-            figures = scores["s_measure"], scores["mae"], mean_iou(results, exact)
-            row(recipe, f"{precision}, {runtime}", *(f"{figure:.4f}" for figure in figures))
+        common = {"recipe": recipe, "backbone": arguments.backbone, "views": arguments.views}
+        exact = Labeler(**common, precision="fp32").fit(data.pictures)
+        expected = exact.predict(data.pictures)
+        row(recipe, "fp32", f"{data(expected)['s_measure']:.4f}")
+        for way in arguments.ways:
+            how = {"precision": "fp32", "runtime": "onnx"} if way == "onnx" else {"precision": way}
+            labeler = Labeler(**common | how, library=exact.library)
+            both = labeler.predict(data.pictures), labeler.fit(data.pictures).predict(data.pictures)
+            figures = ((data(found)["s_measure"], mean_iou(found, expected)) for found in both)
+            row(recipe, way, *(f"{figure:.4f}" for pair in figures for figure in pair))

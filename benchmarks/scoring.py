@@ -46,7 +46,7 @@ def cache_features(folder: Path) -> None:
         return lambda model, batch: torch.stack([one(model, pixels) for pixels in batch])
 
     Backbone.__call__ = cached(
-        Backbone.__call__, lambda net: net.identity.fingerprint + net.precision
+        Backbone.__call__, lambda net: net.identity.fingerprint + net.precision + net.runtime
     )
     Sam.embed = cached(Sam.embed, lambda sam: f"sam-{sam.dtype}")
 
