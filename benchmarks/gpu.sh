@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Builds, tests and benchmarks on a GPU machine with no network: random weights, generated pictures.
 # It needs the project's dependencies, pybind11, pytest and hypothesis. Each step has a time limit,
-# and one that overruns keeps the rows it has printed. Name steps to run only those:
-# benchmarks/gpu.sh backbone training
+# and the limits add up to under eight minutes; a step that overruns keeps the rows it has printed.
+# Name steps to run only those, with no limit: benchmarks/gpu.sh training
 set -uo pipefail
 cd "$(dirname "$0")/.."
 out=${OUT:-build/gpu-results}
@@ -13,13 +13,16 @@ failed=()
 step() {
   local name=$1 limit=$2
   shift 2
-  [[ $name == build || $wanted == "  " || $wanted == *" $name "* ]] || return
+  if [[ $name != build && $wanted != "  " ]]; then
+    [[ $wanted == *" $name "* ]] || return
+    limit=0
+  fi
   echo "== $name" | tee -a "$out/gpu.log"
   timeout "$limit" "$@" 2>&1 | tee -a "$out/gpu.log" | tail -n 25 || failed+=("$name")
 }
 
 export PYTHONPATH=$PWD/build/gpu-site HF_HUB_OFFLINE=1 PYTHONUNBUFFERED=1
-step build 70 bash -ec '
+step build 50 bash -ec '
   cmake -S . -B build/gpu -DCMAKE_BUILD_TYPE=Release -DRISE_FAST_CUDA=ON \
     -DCMAKE_CUDA_ARCHITECTURES=native -DPython_EXECUTABLE="$(command -v python3)" \
     -Dpybind11_DIR="$(python3 -m pybind11 --cmakedir)"
@@ -30,22 +33,21 @@ step build 70 bash -ec '
 ((${#failed[@]})) && exit 1
 
 small='cuda and not (full_size or chunks or large or any_shape or chain or network or cublas or attention)'
-step tests 90 python3 -m pytest -q tests/kernels tests/method/test_{labeler,backbone,graphs}.py \
+step tests 40 python3 -m pytest -q tests/kernels tests/method/test_{labeler,backbone,graphs}.py \
   -k 'not (portable or avx or transformers)'
 for tool in memcheck racecheck; do
-  step $tool 90 env PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $tool \
+  step $tool 30 env PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $tool \
     --error-exitcode 1 --kernel-name kns=rise python3 -m pytest -q tests/kernels -k "$small"
 done
-step kernels 45 python3 -m benchmarks.kernels
-step backbone 45 python3 -m benchmarks.backbone random:dinov2-large
-step refined 120 python3 -m benchmarks.whole_job --recipes refined --published --torch
-step rise 150 python3 -m benchmarks.whole_job --recipes rise --published --torch
-step baselines 120 python3 -m benchmarks.whole_job --recipes --published 20 --torch 50 1010
-step small_card 60 python3 -m benchmarks.small_card
-step sam 120 python3 -m rise_fast bench -q --random-weights --only refined rise refined+sam \
-  student sam-vit-{base,huge}/box sam-vit-huge/grid
-step files 20 python3 -m benchmarks.files
-step training 300 python3 -m benchmarks.training
+step kernels 20 python3 -m benchmarks.kernels
+step backbone 25 python3 -m benchmarks.backbone random:dinov2-large
+step refined 60 python3 -m benchmarks.whole_job --recipes refined --published --torch
+step rise 70 python3 -m benchmarks.whole_job --recipes rise --counts 50 2000 --large --published --torch
+step baselines 35 python3 -m benchmarks.whole_job --recipes --published 10
+step small_card 30 python3 -m benchmarks.small_card
+step sam 35 python3 -m rise_fast bench -q --random-weights --only refined student sam-vit-{base,huge}/box
+step files 10 python3 -m benchmarks.files
+step training 35 python3 -m benchmarks.training
 
 echo "failed or overran: ${failed[*]:-nothing}"
 ((${#failed[@]} == 0))

@@ -58,7 +58,7 @@ def plot(comparison: dict[str, Any], path: Path) -> None:
         axes.annotate(
             name, point, (4, 4), frame, "offset points", fontsize=9, parse_math=False, **style
         )
-    axes.margins(0.2)
+    axes.margins(0.3, 0.2)  # room for the names
     axes.set(
         xscale="log", xlabel="median latency, ms (grey: quality not measured)", ylabel="S-measure"
     )
