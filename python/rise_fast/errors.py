@@ -41,6 +41,5 @@ def import_extra(module: str, extra: str) -> Any:
         return import_module(module)
     except ImportError as error:
         raise RiseError(
-            f"{module} cannot be imported ({error}). In the rise-fast folder, run: "
-            f'pip install ".[{extra}]"'
+            f'{module} cannot be imported ({error}). Run: pip install "rise-fast[{extra}]"'
         ) from error

@@ -14,4 +14,4 @@ def track(
 ) -> Iterator[Item]:
     """A terminal is redrawn often, and a log file twice a minute."""
     interval = 0.1 if (sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules else 30
-    return iter(tqdm(items, title, total, unit=unit, disable=not shown, mininterval=interval))
+    yield from tqdm(items, title, total, unit=unit, disable=not shown, mininterval=interval)

@@ -79,7 +79,7 @@ def test_a_missing_extra_names_its_install_command(photos, quick, monkeypatch, c
     assert (
         main(["fit", str(photos), str(photos / "library"), "--search", "faiss", *flags(quick)]) == 1
     )
-    assert 'pip install ".[faiss]"' in capsys.readouterr().err
+    assert 'pip install "rise-fast[faiss]"' in capsys.readouterr().err
 
 
 def test_info_checks_the_kernels(capsys, monkeypatch):
