@@ -40,8 +40,8 @@ def wall_seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - started
 
 
-def command_seconds(*arguments: Any) -> float:
-    line = [*COMMAND, *map(str, arguments)]
+def command_seconds(*arguments: Any, program: list[str] = COMMAND) -> float:
+    line = [*program, *map(str, arguments)]
     return wall_seconds(lambda: subprocess.run(line, check=True, stdout=subprocess.DEVNULL))
 
 

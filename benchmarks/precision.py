@@ -1,16 +1,16 @@
 """Both recipes in each precision, and on ONNX Runtime, against fp32 on torch."""
 
-import numpy as np
+from statistics import fmean
 
 from benchmarks.common import DEVICE, ON_GPU, row, table
 from benchmarks.scoring import Scored, cache_features, parser_for
 from rise_fast import Labeler, Result
 from rise_fast.devices import fast_precisions
+from tests.helpers import iou
 
 
 def mean_iou(results: list[Result], others: list[Result]) -> float:
-    pairs = ((one.mask, other.mask) for one, other in zip(results, others, strict=True))
-    return float(np.mean([((a & b).sum() + 1) / ((a | b).sum() + 1) for a, b in pairs]))
+    return fmean(iou(one.mask, other.mask) for one, other in zip(results, others, strict=True))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """cuBLASLt's product with its bias, GELU, residual and quantisation in the same kernel.
 
-torch loads this library but offers none of these for fp8, and apart they take a third as long as
-the products themselves. The numbers below are its ABI, from cublasLt.h and library_types.h.
+torch loads this library but offers none of these for fp8, and apart each is another pass over
+the activations. The numbers below are its ABI, from cublasLt.h and library_types.h.
 """
 
 import ctypes
