@@ -39,12 +39,18 @@ endif()
 
 if(RISE_FAST_CUDA AND CMAKE_CUDA_COMPILER_LOADED)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cu)
+  file(GLOB hopper_sources CONFIGURE_DEPENDS cuda/hopper/*.cu)
+  add_library(hopper OBJECT ${hopper_sources})  # its instructions exist on no other chip
+  set_target_properties(hopper PROPERTIES CUDA_ARCHITECTURES 90a-real POSITION_INDEPENDENT_CODE ON)
+  target_include_directories(hopper PRIVATE cpp .)
+  target_link_libraries(_native PRIVATE hopper ${CMAKE_DL_LIBS})
   list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
   target_sources(_native PRIVATE ${cuda_sources})
   target_compile_definitions(_native PRIVATE RISE_CUDA_ARCHITECTURES="${architectures}")
-  target_compile_options(_native PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
+  string(APPEND CMAKE_CUDA_FLAGS " --expt-relaxed-constexpr")
   # The static runtime loads on a machine without a driver.
-  set_target_properties(_native PROPERTIES CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden)
+  set_target_properties(_native hopper PROPERTIES CUDA_RUNTIME_LIBRARY Static
+    CUDA_VISIBILITY_PRESET hidden)
 endif()
 
 install(TARGETS _native DESTINATION rise_fast)

@@ -45,4 +45,15 @@ struct ToFp8 {
 };
 void run(const Context&, const ToFp8&);
 
+// Attention, multiplied by a factor and rounded to fp8. For compute capability 9.0 alone.
+struct Attention {
+  static constexpr int kHeadWidth = 64;
+
+  const Half* qkv;  // [images, tokens, 3, heads, kHeadWidth]
+  Float8* out;      // [images, tokens, heads, kHeadWidth]
+  int images, tokens, heads;
+  float factor;
+};
+void run(const Context&, const Attention&);
+
 }  // namespace rise::cuda

@@ -22,9 +22,20 @@ void to_fp8(const cuda::Context& context, Capsule rows, Capsule out, float facto
 }
 
 template <Memory kMemory>
+void attention_to_fp8(const cuda::Context& context, Capsule qkv, Capsule out, float factor) {
+  const Array in(qkv, kMemory);
+  const int images = in.size(0), tokens = in.size(1), heads = in.size(3);
+  const int64_t count = int64_t{images} * tokens * heads * cuda::Attention::kHeadWidth;
+  submit(context, cuda::Attention{in.data<Half>(3 * count), Array(out, kMemory).data<Float8>(count),
+                                  images, tokens, heads, factor});
+}
+
+template <Memory kMemory>
 void bind_cuda(pybind11::module_& module) {
   pybind11::class_<cuda::Context> context(module, "Cuda", pybind11::module_local());
-  context.def(pybind11::init<uintptr_t>()).def("to_fp8", to_fp8<kMemory>);
+  context.def(pybind11::init<uintptr_t>())
+      .def("to_fp8", to_fp8<kMemory>)
+      .def("attention_to_fp8", attention_to_fp8<kMemory>);
   Kernels<cuda::Context, kMemory, float, Half>::bind(context);
 }
 

@@ -6,7 +6,7 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 
 set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
-file(GLOB kernels CONFIGURE_DEPENDS ${root}/cuda/*.cu)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS ${root}/cuda/*.cu)
 set_source_files_properties(${kernels} faulty.cpp PROPERTIES LANGUAGE CXX
   COMPILE_OPTIONS "-xc++;-g1;-fsanitize=address,undefined;-fno-sanitize-recover=all")
 pybind11_add_module(emulated NO_EXTRAS module.cpp scheduler.cpp faulty.cpp ${kernels})

@@ -7,7 +7,7 @@
 
 #include "cuda_runtime.h"
 
-dim3 threadIdx, blockIdx, blockDim;
+dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 namespace {
 
@@ -20,11 +20,11 @@ struct Barrier {
 struct Thread {
   ucontext_t context;
   std::unique_ptr<char[]> stack{new char[kStackBytes]};
-  const Barrier* barrier;
-  unsigned generation;
+  const unsigned* watched;
+  unsigned seen;
   bool finished;
 
-  bool can_run() const { return !finished && (!barrier || barrier->generation != generation); }
+  bool can_run() const { return !finished && (!watched || *watched != seen); }
 };
 
 struct Warp {
@@ -38,12 +38,17 @@ std::vector<Warp> warps;
 Barrier block_barrier;
 const std::function<void()>* current_kernel;
 
-void wait_at(Barrier& barrier, unsigned expected) {
+void sleep_while(const unsigned& counter, unsigned value) {
   Thread& thread = threads[threadIdx.x];
-  thread.barrier = &barrier;
-  thread.generation = barrier.generation;
-  if (++barrier.arrived == expected) barrier = {0, barrier.generation + 1};
+  thread.watched = &counter;
+  thread.seen = value;
   swapcontext(&thread.context, &scheduler);
+}
+
+void wait_at(Barrier& barrier, unsigned expected) {
+  const unsigned generation = barrier.generation;
+  if (++barrier.arrived == expected) barrier = {0, generation + 1};
+  sleep_while(barrier.generation, generation);
 }
 
 void thread_main() {
@@ -72,7 +77,7 @@ bool run_block(bool backwards) {
     thread.context.uc_link = &scheduler;
     makecontext(&thread.context, thread_main, 0);
     thread.context.uc_stack = {};  // or AddressSanitizer wipes the stack's guards at each switch
-    thread.barrier = nullptr;
+    thread.watched = nullptr;
     thread.finished = false;
   }
   for (bool progress = true; progress;) {
@@ -91,12 +96,14 @@ bool run_block(bool backwards) {
 
 void __syncthreads() { wait_at(block_barrier, blockDim.x); }
 
-uint32_t emulator::exchange_in_warp(uint32_t bits, int lane_mask) {
+void emulator::wait_for_change(const unsigned& counter) { sleep_while(counter, counter); }
+
+const uint32_t* emulator::gather_in_warp(uint32_t bits) {
   Warp& warp = warps[threadIdx.x / kWarp];
   uint32_t* offered = warp.offered[warp.barrier.generation % 2];
   offered[threadIdx.x % kWarp] = bits;
   wait_at(warp.barrier, kWarp);
-  return offered[threadIdx.x % kWarp ^ lane_mask];
+  return offered;
 }
 
 cudaError_t emulator::run_grid(unsigned blocks, unsigned block_threads,
@@ -106,6 +113,7 @@ cudaError_t emulator::run_grid(unsigned blocks, unsigned block_threads,
   }
   current_kernel = &kernel;
   blockDim = block_threads;
+  gridDim = blocks;
   for (unsigned block = 0; block < blocks; ++block) {
     blockIdx = block;
     if (!run_block(block % 2)) return cudaErrorDeadlock;

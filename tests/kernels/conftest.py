@@ -40,6 +40,7 @@ def target(request, monkeypatch):
         emulating = backend.Backend(emulated.Cuda(0), has_half=True, chunk_bytes=1 << 20)
         monkeypatch.setattr(backend, "Backend", lambda *_, **__: emulating)
         monkeypatch.setattr("rise_fast.ops.transformer.cpu_features", frozenset)
+        monkeypatch.setattr("rise_fast.ops.transformer.is_hopper", lambda _: True)
     elif name != "cuda":
         monkeypatch.setenv("RISE_FAST_CPU", name)
     # This fills every new tensor with NaN, which shows what a kernel reads or leaves unwritten.

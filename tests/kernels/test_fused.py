@@ -9,7 +9,7 @@ from torch.nn import functional
 from rise_fast.backbone import at_precision, fused
 from rise_fast.backbone.fused import FP8
 from rise_fast.devices import fast_precisions
-from rise_fast.ops.transformer import to_fp8
+from rise_fast.ops.transformer import attention_to_fp8, to_fp8
 from tests.helpers import busy_network, plain_product
 
 
@@ -35,6 +35,33 @@ def test_to_fp8(device, width, eps):
     assert ((to_fp8(rows, 7, eps).double() - expected).abs() <= expected.abs() / 16 + 1e-3).all()
     rows[2, 3] = torch.nan
     assert to_fp8(rows, 7, eps).float().isnan().any(1).tolist() == [0, 0, 1, 0, 0]
+
+
+def check_attention(qkv):
+    query, key, value = qkv.double().permute(2, 0, 3, 1, 4)
+    expected = 5 * ((query @ key.mT / 8).softmax(-1) @ value).transpose(1, 2).flatten(2)
+    errors = attention_to_fp8(qkv, 5).double().view_as(expected) - expected
+    assert errors.norm() < 0.035 * expected.norm()  # rounding to fp8 alone gives 0.027
+    assert (errors.norm(dim=-1) < 0.07 * expected.norm(dim=-1)).all()
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 64, 1), (2, 70, 3), (1, 261, 1)])
+@pytest.mark.parametrize("spread", [0.3, 2, 12])
+def test_attention_to_fp8(device, shape, spread):
+    images, tokens, heads = shape
+    qkv = torch.randn(images, tokens, 3, heads, 64, device=device)
+    qkv[:, :, :2] *= spread
+    check_attention(qkv.half())
+
+
+def test_attention_to_fp8_at_full_size(device, full_size):
+    check_attention((2 * torch.randn(3, 1157, 3, 12, 64, device=device)).half())
+
+
+def test_attention_keeps_a_nan_to_its_own_image(device):
+    qkv = torch.randn(2, 5, 3, 1, 64, device=device).half()
+    qkv[1, 2] = torch.nan
+    assert attention_to_fp8(qkv, 1).float().isnan().any(1).tolist() == [0] * 5 + [1] * 5
 
 
 def test_the_fp8_network_follows_the_fp32_one(device):

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from rise_fast.backbone.network import Block
 from rise_fast.ops.cublas import fused_product
-from rise_fast.ops.transformer import attention, to_fp8
+from rise_fast.ops.transformer import attention, attention_to_fp8, to_fp8
 
 FP8 = torch.float8_e4m3fn
 LARGEST = torch.finfo(FP8).max
@@ -65,14 +65,18 @@ class FusedBlock(nn.Module):
         """Adds to `tokens` in place."""
         stream = tokens.view(-1, tokens.shape[-1])
         qkv = self.qkv(self._normed(stream, self.qkv), stream.dtype)
-        attended = attention(qkv.view(*tokens.shape[:2], 3, self.heads, -1)).flatten(0, 1)
-        if self.dtype == FP8:
-            attended = to_fp8(attended, self.project.input_factor)
-        self.project(attended.contiguous(), stream, add=True)
+        self.project(
+            self._attended(qkv.view(*tokens.shape[:2], 3, self.heads, -1)), stream, add=True
+        )
         normed = self._normed(stream, self.expand)
         hidden = self.expand(normed, self.dtype, gelu=True, out_scale=self.hidden_factor)
         self.contract(hidden, stream, add=True)
         return tokens
+
+    def _attended(self, qkv: Tensor) -> Tensor:
+        if self.dtype == FP8:
+            return attention_to_fp8(qkv, self.project.input_factor)
+        return attention(qkv).flatten(0, 1).contiguous()
 
     def _normed(self, stream: Tensor, taker: FusedLinear) -> Tensor:
         if self.dtype == FP8:

@@ -71,3 +71,18 @@ def to_fp8(rows: Tensor, factor: float, norm_eps: float | None = None) -> Tensor
     out = rows.new_empty(rows.shape, dtype=torch.float8_e4m3fn)
     backend_for(rows).run("to_fp8", rows.contiguous(), out, factor, norm_eps)
     return out
+
+
+def attention_to_fp8(qkv: Tensor, factor: float) -> Tensor:
+    """`attention` on fp16, times `factor`, as (images * tokens, width), on a GPU."""
+    images, tokens, _, heads, head_width = qkv.shape
+    if head_width != 64 or not is_hopper(qkv.device):
+        return to_fp8(attention(qkv).flatten(0, 1), factor)
+    out = qkv.new_empty((images * tokens, heads * head_width), dtype=torch.float8_e4m3fn)
+    backend_for(qkv).run("attention_to_fp8", qkv, out, factor)
+    return out
+
+
+@cache
+def is_hopper(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) == (9, 0)
