@@ -38,7 +38,7 @@ def plain_backbone(name: str, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
         .transpose(1, 2)
         .flatten(2)
     )
-    return Checkpoint(name).network().to(DEVICE, dtype)
+    return Checkpoint(name).network(DEVICE).to(dtype)
 
 
 def load(path: Path) -> tuple[np.ndarray, tuple[int, int]]:

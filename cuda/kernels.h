@@ -9,6 +9,8 @@
 namespace rise::cuda {
 
 struct Context {
+  static constexpr bool kWaits = false;
+
   uintptr_t stream;
 };
 

@@ -4,6 +4,7 @@
 #include <pybind11/pybind11.h>
 
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -82,9 +83,11 @@ class Array {
   int64_t count_ = 1;
 };
 
+// A GPU's kernels are only queued, which takes less time than getting the GIL back would.
 template <class Context, class Problem>
 void submit(const Context& context, const Problem& problem) {
-  pybind11::gil_scoped_release release;
+  std::optional<pybind11::gil_scoped_release> release;
+  if (Context::kWaits) release.emplace();
   run(context, problem);
 }
 

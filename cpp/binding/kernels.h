@@ -2,7 +2,9 @@
 // caller: it checks what users pass, and allocates every output and workspace.
 #pragma once
 
-#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <vector>
 
 #include "binding/array.h"
 #include "shared/problems.h"
@@ -131,11 +133,19 @@ class Kernels {
     });
   }
 
-  static void crop(const Context& context, Capsule picture, Capsule box, Capsule out) {
-    const Array in = array(picture);
-    const int height = in.size(0), width = in.size(1), side = array(out).size(0);
-    submit(context, Crop{in.data<uint8_t>(int64_t{height} * width * 3), data<float>(box, 4),
-                         data<uint8_t>(out, int64_t{side} * side * 3), height, width, side});
+  static void crop(const Context& context, const std::vector<pybind11::capsule>& pictures,
+                   Capsule boxes, Capsule crops) {
+    const int64_t images = pictures.size();
+    const int side = array(crops).size(1);
+    const int64_t bytes = int64_t{side} * side * 3;
+    const float* corners = data<float>(boxes, images * 4);
+    uint8_t* out = data<uint8_t>(crops, images * bytes);
+    for (int64_t image = 0; image < images; ++image) {
+      const Array in = array(pictures[image]);
+      const int height = in.size(0), width = in.size(1);
+      submit(context, Crop{in.data<uint8_t>(int64_t{height} * width * 3), corners + image * 4,
+                           out + image * bytes, height, width, side});
+    }
   }
 
   static void paste(const Context& context, Capsule wholes, Capsule crops, Capsule boxes,

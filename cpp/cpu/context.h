@@ -15,6 +15,8 @@ std::vector<std::string> supported_levels();
 std::vector<std::string> matrix_features();
 
 struct Context {
+  static constexpr bool kWaits = true;
+
   // Throws for a level that this processor lacks.
   Context(const std::string& level_name, int threads);
 

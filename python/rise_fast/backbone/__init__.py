@@ -57,7 +57,7 @@ class Backbone:
             return source.session(self.device)
         if self.runtime == "onnx":
             return onnx_runtime.cached_export(source, self.precision).session(self.device)
-        return Graphed(at_precision(source.network(), self.precision, self.device))
+        return Graphed(at_precision(source.network(self.device), self.precision, self.device))
 
 
 def at_precision(

@@ -53,17 +53,21 @@ class Checkpoint:
         grid = round(NOMINAL_SIDE / self.shape.patch)
         self.identity = Identity(name, fingerprint, self.shape.width, grid, grid * self.shape.patch)
 
-    def network(self) -> VisionTransformer:
-        """In fp32, on the CPU."""
+    def network(self, device: torch.device | str = "cpu") -> VisionTransformer:
+        """In fp32."""
         if self._weights is None:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(0)
-                return VisionTransformer(self.shape, self.identity.grid).requires_grad_(False)
+                network = VisionTransformer(self.shape, self.identity.grid)
+            return network.to(device).requires_grad_(False)
         with torch.device("meta"):
             network = VisionTransformer(self.shape, self.identity.grid)
         try:
-            network.load_state_dict(fold(self._weights, self.shape, network.grid), assign=True)
+            state = fold(self._weights, self.shape, network.grid, device)
+            network.load_state_dict(state, assign=True)
         except (KeyError, RuntimeError) as error:
+            if isinstance(error, torch.OutOfMemoryError):
+                raise
             raise RiseError(
                 f"the weights of {self.identity.name} do not fit its config.json: {error}"
             ) from error

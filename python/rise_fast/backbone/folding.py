@@ -19,11 +19,16 @@ V2_NAMES = ("norm1", "norm2", "mlp.fc1", "mlp.fc2")
 V1_NAMES = ("layernorm_before", "layernorm_after", "intermediate.dense", "output.dense")
 
 
-def fold(checkpoint: Mapping[str, Tensor], shape: Architecture, grid: int) -> dict[str, Tensor]:
+def fold(
+    checkpoint: Mapping[str, Tensor], shape: Architecture, grid: int, device: torch.device | str
+) -> dict[str, Tensor]:
     """The state of a `VisionTransformer` that computes what `checkpoint` does, in fp32."""
 
+    def stored(name: str) -> Tensor:
+        return checkpoint[name].to(device).float()
+
     def layer(name: str) -> Linear:
-        return checkpoint[f"{name}.weight"].float(), checkpoint[f"{name}.bias"].float()
+        return stored(f"{name}.weight"), stored(f"{name}.bias")
 
     layers = {
         "embed": _pixel_embedding(layer("embeddings.patch_embeddings.projection")),
@@ -38,7 +43,7 @@ def fold(checkpoint: Mapping[str, Tensor], shape: Architecture, grid: int) -> di
             layer(f"{old}.{name}") for name in (V1_NAMES if is_v1 else V2_NAMES)
         )
         scales = [
-            torch.ones(1) if is_v1 else checkpoint[f"{old}.layer_scale{number}.lambda1"].float()
+            torch.ones(1, device=device) if is_v1 else stored(f"{old}.layer_scale{number}.lambda1")
             for number in (1, 2)
         ]
         layers |= {
@@ -48,10 +53,10 @@ def fold(checkpoint: Mapping[str, Tensor], shape: Architecture, grid: int) -> di
             f"{new}.contract": _before_scale(contract, scales[1]),
         }
 
-    positions = checkpoint["embeddings.position_embeddings"][0].float()
-    prefix = [checkpoint["embeddings.cls_token"][0].float() + positions[:1]]
+    positions = stored("embeddings.position_embeddings")[0]
+    prefix = [stored("embeddings.cls_token")[0] + positions[:1]]
     if shape.registers:
-        prefix.append(checkpoint["embeddings.register_tokens"][0].float())
+        prefix.append(stored("embeddings.register_tokens")[0])
     state = {
         "prefix": torch.cat(prefix),
         "positions": _resized_positions(positions[1:], grid, shape.registers > 0),
@@ -75,7 +80,7 @@ def _pixel_embedding(convolution: Linear) -> Linear:
     """The patch convolution as a product on channels-last pixels, normalisation included."""
     kernel, bias = convolution
     mean, deviation = (
-        255 * torch.tensor(values).repeat(kernel[0, 0].numel())
+        255 * kernel.new_tensor(values).repeat(kernel[0, 0].numel())
         for values in (IMAGENET_MEAN, IMAGENET_DEVIATION)
     )
     linear = kernel.permute(0, 2, 3, 1).flatten(1), bias

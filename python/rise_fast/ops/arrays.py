@@ -27,7 +27,7 @@ def as_tensor(
 ) -> Tensor:
     """`array` as a contiguous tensor with the given axes, on the device of `beside`."""
     if isinstance(array, Tensor):
-        tensor = array.detach().contiguous()
+        tensor = (array.detach() if array.requires_grad else array).contiguous()
     elif isinstance(array, np.ndarray):
         tensor = torch.from_dlpack(np.require(array, requirements=["C", "ALIGNED"]))
     elif _is_cupy(array):

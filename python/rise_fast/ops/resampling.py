@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+from torch.utils.dlpack import to_dlpack
 
 from rise_fast.ops.arrays import Array, as_caller, as_tensor
 from rise_fast.ops.backend import backend_for
@@ -44,12 +45,13 @@ def crop(pictures: Sequence[Array], boxes: Array | None, side: int) -> Array:
         if corners.shape != (len(pictures), 4) or side < 1:
             raise ValueError(f"cannot crop {len(pictures)} pictures by {corners.shape} to {side}")
         crops = corners.new_empty((len(pictures), side, side, 3), dtype=torch.uint8)
-        backend = backend_for(corners)
-        for picture, box, out in zip(pictures, corners, crops, strict=True):
+        lent = []
+        for picture in pictures:
             pixels = as_tensor(picture, "a picture", "rows, columns, 3", [torch.uint8], corners)
-            if pixels.shape[2] != 3 or not len(pixels):
+            if pixels.shape[2] != 3 or not pixels.numel():
                 raise ValueError(f"a picture must be (rows, columns, 3), not {tuple(pixels.shape)}")
-            backend.run("crop", pixels, box, out)
+            lent.append(to_dlpack(pixels))
+        backend_for(corners).run("crop", lent, corners, crops)
         return restore(crops)
 
 
