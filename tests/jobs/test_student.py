@@ -15,6 +15,7 @@ import rise_fast
 from rise_fast import RiseError, RiseWarning, Student
 from rise_fast.jobs.train import pair_up
 from rise_fast.student.augment import augment
+from rise_fast.student.loss import enlarged
 from rise_fast.student.weights import load_student
 from tests.helpers import COMMAND, blob, flags, iou, rate_in_falling_order, read, write_photos
 
@@ -50,7 +51,8 @@ def test_reproduces_the_authors_network(data, tmp_path):
         weights[name] = torch.tensor(values, dtype=torch.float32 if shape else torch.int64)
     torch.save(weights, tmp_path / "Net_epoch_best.pth")
     network, _ = load_student(tmp_path / "Net_epoch_best.pth")
-    found = network(torch.tensor(random.standard_normal((1, 3, 128, 128))).float())[0].numpy()
+    found = network(torch.tensor(random.standard_normal((1, 3, 128, 128))).float())
+    found = [enlarged(logits, 128)[0, 0].numpy() for logits in found]
     for ours, theirs in zip(found, np.load(data / "authors/sinet_v2_output.npy"), strict=True):
         assert np.linalg.norm(ours - theirs) < 1e-4 * np.linalg.norm(theirs)
 

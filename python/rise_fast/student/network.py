@@ -99,7 +99,7 @@ class ReverseStage(nn.ModuleList):
 
 
 class SINetV2(nn.Module):
-    """Normalised pictures to four logit maps of their size. The last is the prediction."""
+    """Normalised pictures to logit maps at strides 8, 32, 16 and 8. The last is the prediction."""
 
     def __init__(self, encoder: str, pretrained: bool) -> None:
         super().__init__()
@@ -109,14 +109,14 @@ class SINetV2(nn.Module):
         self.decoder = NeighbourDecoder()
         self.stages = nn.ModuleList(ReverseStage() for _ in STRIDES)
 
-    def forward(self, pictures: Tensor) -> Tensor:
+    def forward(self, pictures: Tensor) -> list[Tensor]:
         taps = [
             block(tap) for block, tap in zip(self.textures, self.encoder(pictures), strict=True)
         ]
         maps = [self.decoder(*taps)]
         for stage, tap in zip(self.stages, reversed(taps), strict=True):
             maps.append(stage(tap, maps[-1]))
-        return torch.cat([_resized(logits, pictures) for logits in maps], 1)
+        return maps
 
 
 class Normalise(nn.Module):
@@ -142,7 +142,8 @@ class OnBytes(nn.Module):
         self.normalise, self.network = Normalise(), network
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.network(self.normalise(pixels.permute(0, 3, 1, 2)))[:, -1]
+        pictures = self.normalise(pixels.permute(0, 3, 1, 2))
+        return _resized(self.network(pictures)[-1], pictures)[:, 0]
 
 
 def _encoder(name: str, pretrained: bool) -> tuple[nn.Module, list[int]]:

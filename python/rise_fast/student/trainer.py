@@ -6,46 +6,39 @@ from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
-from torch.nn import functional
 
 from rise_fast.devices import computing_in, float_format
 from rise_fast.graphs import Graphed
 from rise_fast.settings import TrainSettings
 from rise_fast.student.augment import augment
+from rise_fast.student.loss import structure_loss
 from rise_fast.student.network import Normalise, SINetV2
 from rise_fast.student.samples import Samples
 
 GRADIENT_LIMIT = 0.5
-EDGE_WINDOW = 31
 STEPS_WORTH_COMPILING = 3000
-
-
-def structure_loss(logits: Tensor, masks: Tensor) -> Tensor:
-    """Cross-entropy and soft IoU, weighted towards the mask's edges, summed over the maps."""
-    reach = EDGE_WINDOW // 2
-    nearby = functional.avg_pool2d(masks, (EDGE_WINDOW, 1), 1, (reach, 0))
-    weights = 1 + 5 * (functional.avg_pool2d(nearby, (1, EDGE_WINDOW), 1, (0, reach)) - masks).abs()
-
-    def total(values: Tensor) -> Tensor:
-        return (values * weights).sum((2, 3))
-
-    errors = functional.binary_cross_entropy_with_logits(
-        logits, masks.expand_as(logits), reduction="none"
-    )
-    marked = logits.sigmoid()
-    shared = total(marked * masks)
-    iou = (shared + 1) / (total(marked + masks) - shared + 1)
-    return (total(errors) / weights.sum((2, 3)) + 1 - iou).mean(0).sum()
+MOST_KINDS_OF_BLOCK = 64
 
 
 @contextmanager
-def _tuned_convolutions() -> Iterator[None]:
+def _tuned_to_shapes() -> Iterator[None]:
     """Worth it here, where every step has the same shapes, but maybe not for the caller."""
     before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
     try:
-        yield
+        with torch._dynamo.config.patch(recompile_limit=MOST_KINDS_OF_BLOCK):
+            yield
     finally:
         torch.backends.cudnn.benchmark = before
+
+
+def _compile_blocks(module: nn.Module) -> None:
+    """An encoder repeats a few blocks, which compile in a fraction of the whole network's time."""
+    for child in module.children():
+        is_block = isinstance(module, nn.Sequential) and any(child.children())
+        if is_block and not isinstance(child, nn.Sequential):
+            child.compile(dynamic=False)
+        else:
+            _compile_blocks(child)
 
 
 class _Objective(nn.Module):
@@ -56,8 +49,8 @@ class _Objective(nn.Module):
     def forward(self, pictures: Tensor, masks: Tensor) -> Tensor:
         inputs = self.normalise(pictures).contiguous(memory_format=torch.channels_last)
         with computing_in(self.dtype, inputs.device):
-            logits = self.network(inputs)
-        return structure_loss(logits.float(), masks)
+            maps = self.network(inputs)
+        return structure_loss(maps, masks)
 
 
 class Trainer:
@@ -90,7 +83,7 @@ class Trainer:
             objective = nn.parallel.DistributedDataParallel(objective)
         on_gpu = device.type == "cuda"
         if on_gpu and self.steps_per_epoch * settings.epochs >= STEPS_WORTH_COMPILING:
-            objective = torch.compile(objective)
+            _compile_blocks(network.encoder)
         self._objective = objective
         # A graph reads the rate from a tensor, where it can still be changed.
         rate = torch.tensor(settings.learning_rate, device=device)
@@ -113,7 +106,7 @@ class Trainer:
         self._optimiser.param_groups[0]["lr"].fill_(self.learning_rate(epoch))
         self.network.train()
         for indices in order[places].split(self._batch):
-            with _tuned_convolutions(), computing_in(torch.float32, self._device):
+            with _tuned_to_shapes(), computing_in(torch.float32, self._device):
                 loss = self._step(*augment(*self._samples.batch(indices), generator))
             yield loss
 
