@@ -10,11 +10,12 @@ from typing import Any
 
 import torch
 
+from rise_fast.backbone.checkpoint import SHAPES
 from rise_fast.concurrency import map_ahead
 from rise_fast.devices import choose_device
 from rise_fast.recipes import RECIPES
 from rise_fast.scenes import make_scene
-from rise_fast.settings import RANDOM
+from tests.helpers import write_backbone
 
 DEVICE = choose_device("auto")
 ON_GPU = DEVICE.type == "cuda"
@@ -48,7 +49,13 @@ def command_seconds(*arguments: Any, program: list[str] = COMMAND) -> float:
 
 
 def random_backbone(recipe: str) -> str:
-    return f"{RANDOM}{RECIPES[recipe].defaults['backbone']}"
+    """A checkpoint in the shape of the recipe's default, so that reading it counts too."""
+    name = RECIPES[recipe].defaults["backbone"]
+    folder = Path("build", f"random-{name}")
+    if not (folder / "model.safetensors").exists():
+        folder.parent.mkdir(exist_ok=True)
+        write_backbone(folder, SHAPES[name])
+    return str(folder)
 
 
 def label_seconds(recipe: str, backbone: str, photos: Path, out: Path) -> float:

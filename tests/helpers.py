@@ -2,6 +2,7 @@
 
 import json
 import sys
+from itertools import product
 
 import numpy as np
 import torch
@@ -33,12 +34,18 @@ def write_photos(folder, count, first=0):
 
 
 def write_tiny_backbone(folder, seed=0, width=64):
+    return write_backbone(folder, Architecture(width, 1, 1, width), seed)
+
+
+def write_backbone(folder, shape, seed=0):
+    """A checkpoint of random weights."""
+    width = shape.width
     config = {
         "model_type": "dinov2",
         "hidden_size": width,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 1,
-        "mlp_ratio": 1,
+        "num_hidden_layers": shape.depth,
+        "num_attention_heads": shape.heads,
+        "mlp_ratio": shape.hidden // width,
         "patch_size": 14,
         "layer_norm_eps": 1e-6,
     }
@@ -47,25 +54,22 @@ def write_tiny_backbone(folder, seed=0, width=64):
     def noise(*shape):
         return 0.02 * torch.randn(shape, generator=generator)
 
-    block = "encoder.layer.0"
     weights = {
         "embeddings.cls_token": noise(1, 1, width),
         "embeddings.position_embeddings": noise(1, 37**2 + 1, width),
         "embeddings.patch_embeddings.projection.weight": noise(width, 3, 14, 14),
         "embeddings.patch_embeddings.projection.bias": 25 * noise(width),
     }
-    attention = [
-        f"attention.{part}"
-        for part in ("attention.query", "attention.key", "attention.value", "output.dense")
-    ]
-    for name in [*attention, "mlp.fc1", "mlp.fc2"]:
-        weights |= {
-            f"{block}.{name}.weight": noise(width, width),
-            f"{block}.{name}.bias": noise(width),
-        }
-    for name in ("layernorm", f"{block}.norm1", f"{block}.norm2"):
+    blocks = [f"encoder.layer.{index}" for index in range(shape.depth)]
+    parts = "attention.query", "attention.key", "attention.value", "output.dense"
+    sizes = {f"attention.{part}": (width, width) for part in parts}
+    sizes |= {"mlp.fc1": (shape.hidden, width), "mlp.fc2": (width, shape.hidden)}
+    for block, (name, size) in product(blocks, sizes.items()):
+        weights |= {f"{block}.{name}.weight": noise(*size), f"{block}.{name}.bias": noise(size[0])}
+    for name in ["layernorm", *(f"{block}.norm{n}" for block, n in product(blocks, (1, 2)))]:
         weights |= {f"{name}.weight": 1 + noise(width), f"{name}.bias": noise(width)}
-    weights |= {f"{block}.layer_scale{number}.lambda1": 1 + noise(width) for number in (1, 2)}
+    for block, number in product(blocks, (1, 2)):
+        weights[f"{block}.layer_scale{number}.lambda1"] = (1 + noise(width)) / shape.depth
     folder.mkdir(exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config))
     save_file(weights, folder / "model.safetensors")
