@@ -5,51 +5,17 @@
 
 #include <algorithm>
 
-#include "cuda/hopper/instructions.cuh"
+#include "cuda/hopper/ring.cuh"
 
 namespace rise::cuda {
 namespace {
 
-constexpr int kGroups = 4, kThreads = (kGroups + 1) * kWarpGroup;
 constexpr int kHeadWidth = Attention::kHeadWidth;
 constexpr unsigned kSlots = 16;
 
-struct Slots {
+struct Shared {
   Tile tiles[kSlots];
-  Barrier filled[kSlots], emptied[kSlots];
-};
-
-// One thread's place in the ring. Every warp takes and releases every tile.
-class Ring {
- public:
-  __device__ explicit Ring(Slots& slots) : slots_(slots) {}
-
-  __device__ void fill(const TileMap& map, int image, int token, int head) {
-    if (turn_ >= kSlots) slots_.emptied[slot()].wait_for_end(turn_ / kSlots - 1);
-    slots_.filled[slot()].fetch(slots_.tiles[slot()], map, image, token, head * Tile::kRowBytes);
-    ++turn_;
-  }
-
-  __device__ Tile& take() {
-    slots_.filled[slot()].wait_for_end(turn_ / kSlots);
-    return slots_.tiles[slot()];
-  }
-
-  __device__ void release() {
-    __syncwarp();
-    if (threadIdx.x % kWarp == 0) slots_.emptied[slot()].arrive();
-    ++turn_;
-  }
-
-  __device__ void skip(int tiles) {
-    for (; tiles > 0; --tiles) take(), release();
-  }
-
- private:
-  __device__ unsigned slot() const { return turn_ % kSlots; }
-
-  Slots& slots_;
-  unsigned turn_ = 0;
+  Signals<kSlots> signals;
 };
 
 // The running softmax of a thread's two rows. Weights are relative to a row's `top`, which is only
@@ -132,7 +98,7 @@ struct Plan {
   }
 };
 
-__device__ void supply(const Plan& plan, const Task& task, Ring& ring) {
+__device__ void supply(const Plan& plan, const Task& task, Ring<kSlots>& ring) {
   for (int group = 0; group < kGroups; ++group) {
     ring.fill(plan.qkv, task.image, task.first_query + group * Tile::kRows, task.head);
   }
@@ -142,7 +108,7 @@ __device__ void supply(const Plan& plan, const Task& task, Ring& ring) {
   }
 }
 
-__device__ void attend(const Attention& job, const Task& task, int group, Ring& ring) {
+__device__ void attend(const Attention& job, const Task& task, int group, Ring<kSlots>& ring) {
   const int first_query = task.first_query + group * Tile::kRows;
   if (first_query >= job.tokens) return ring.skip(kGroups + 2 * ceil_div(job.tokens, Tile::kRows));
 
@@ -191,27 +157,19 @@ __device__ void attend(const Attention& job, const Task& task, int group, Ring& 
 }
 
 __global__ void __launch_bounds__(kThreads, 1) attention_kernel(const __grid_constant__ Plan plan) {
-  Slots& slots = shared_memory<Slots>();
-  if (threadIdx.x < kSlots) {
-    slots.filled[threadIdx.x].expect(1);
-    slots.emptied[threadIdx.x].expect(kGroups * kWarpGroup / kWarp);
-  }
+  Shared& shared = shared_memory<Shared>();
+  if (threadIdx.x == 0) shared.signals.open(kGroups * kWarpGroup / kWarp);
   __syncthreads();
-  Ring ring(slots);
-  // The shuffle tells the compiler that a warp's lanes agree.
-  const int group = __shfl_sync(kAllLanes, threadIdx.x / kWarpGroup, 0);
-  if (group < kGroups) {
-    claim_registers<112>();
-    for (int index = blockIdx.x; index < plan.tasks; index += gridDim.x) {
-      attend(plan.job, plan.task(index), group, ring);
-    }
-  } else {
-    yield_registers<32>();
-    if (threadIdx.x % kWarpGroup) return;
-    for (int index = blockIdx.x; index < plan.tasks; index += gridDim.x) {
-      supply(plan, plan.task(index), ring);
-    }
-  }
+  Ring ring(shared.tiles, shared.signals);
+  const auto for_each_task = [&](auto visit) {
+    for (int index = blockIdx.x; index < plan.tasks; index += gridDim.x) visit(plan.task(index));
+  };
+  divide_roles(
+      [&](int group) { for_each_task([&](Task task) { attend(plan.job, task, group, ring); }); },
+      [&] {
+        if (threadIdx.x % kWarpGroup) return;
+        for_each_task([&](Task task) { supply(plan, task, ring); });
+      });
 }
 
 }  // namespace
@@ -222,7 +180,7 @@ void run(const Context& context, const Attention& job) {
   if (tasks == 0) return;
   const TileMap qkv = map_tiles(job.qkv, job.images, job.tokens, 3 * job.heads * Tile::kRowBytes);
   launch(context, attention_kernel, std::min(tasks, multiprocessor_count()), kThreads,
-         Plan{qkv, job, per_head, tasks}, sizeof(Slots));
+         Plan{qkv, job, per_head, tasks}, sizeof(Shared));
 }
 
 }  // namespace rise::cuda

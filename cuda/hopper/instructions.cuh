@@ -86,20 +86,37 @@ class Barrier {
   uint64_t state_;
 };
 
+__device__ __forceinline__ float quick_tanh(float x) {
+  asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+// After ordinary stores to shared memory, and before the barrier.
+__device__ __forceinline__ void show_to_tensor_cores() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// How a product is told of a tile. Addresses count in chunks of 16 bytes.
+constexpr uint64_t kEightRows = 8 * Tile::kRowBytes / 16;
+
+__device__ __forceinline__ uint64_t descriptor_of(const Tile& tile) {
+  constexpr uint64_t kSwizzled = 1;
+  return kSwizzled << 62 | kEightRows << 32 | kEightRows << 16 |
+         shared_address(&tile) % 0x40000 / 16;
+}
+
 #define RISE_EIGHT(values, first)                                                                 \
   "+f"(values[first]), "+f"(values[first + 1]), "+f"(values[first + 2]), "+f"(values[first + 3]), \
       "+f"(values[first + 4]), "+f"(values[first + 5]), "+f"(values[first + 6]),                  \
       "+f"(values[first + 7])
-#define RISE_ALL(values) \
-  RISE_EIGHT(values, 0), RISE_EIGHT(values, 8), RISE_EIGHT(values, 16), RISE_EIGHT(values, 24)
+#define RISE_32(values, first)                                                              \
+  RISE_EIGHT(values, first), RISE_EIGHT(values, first + 8), RISE_EIGHT(values, first + 16), \
+      RISE_EIGHT(values, first + 24)
 
 // A warpgroup computes `left` times the fp16 tile, or times its transpose, and stores or adds that.
 template <bool kTransposed, bool kAdd>
 __device__ __forceinline__ void multiply(const Factor& left, Tile& right, Sums& sums) {
-  constexpr uint64_t kEightRows = 8 * Tile::kRowBytes / 16, kSwizzled = 1;
-  const uint64_t descriptor =
-      kSwizzled << 62 | kEightRows << 32 | kEightRows << 16 | shared_address(&right) % 0x40000 / 16;
-  asm volatile("wgmma.fence.sync.aligned;" : RISE_ALL(sums)::"memory");
+  asm volatile("wgmma.fence.sync.aligned;" : RISE_32(sums, 0)::"memory");
 #pragma unroll
   for (int step = 0; step < 4; ++step) {  // of 16 columns of `left`
     const uint32_t* pairs = left + 4 * step;
@@ -109,16 +126,35 @@ __device__ __forceinline__ void multiply(const Factor& left, Tile& right, Sums& 
         "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19,"
         "%20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
         "}, {%32, %33, %34, %35}, %36, adds, 1, 1, %38; }"
-        : RISE_ALL(sums)
+        : RISE_32(sums, 0)
         : "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3]),
-          "l"(descriptor + step * (kTransposed ? 2 : 2 * kEightRows)), "r"(int(kAdd || step)),
-          "n"(int(!kTransposed)));
+          "l"(descriptor_of(right) + step * (kTransposed ? 2 : 2 * kEightRows)),
+          "r"(int(kAdd || step)), "n"(int(!kTransposed)));
   }
   asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
-               : RISE_ALL(sums)::"memory");
+               : RISE_32(sums, 0)::"memory");
 }
 
-#undef RISE_ALL
+// A warpgroup adds `left` times the transpose of both tiles of `right`, all in fp8.
+__device__ __forceinline__ void add_fp8_product(Tile& left, Tile (&right)[2], WideSums& sums) {
+  const uint64_t across = descriptor_of(left), down = descriptor_of(right[0]);
+  asm volatile("wgmma.fence.sync.aligned;" : RISE_32(sums, 0), RISE_32(sums, 32)::"memory");
+  const auto add = [&](int step) {  // of 32 columns
+    asm volatile(
+        "wgmma.mma_async.sync.aligned.m64n128k32.f32.e4m3.e4m3 {"
+        "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19,"
+        "%20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, %36, %37,"
+        "%38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55,"
+        "%56, %57, %58, %59, %60, %61, %62, %63}, %64, %65, 1, 1, 1;"
+        : RISE_32(sums, 0), RISE_32(sums, 32)
+        : "l"(across + 2 * step), "l"(down + 2 * step));
+  };
+  add(0), add(1), add(2), add(3);  // nvcc does not unroll a loop with this many operands
+  asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
+               : RISE_32(sums, 0), RISE_32(sums, 32)::"memory");
+}
+
+#undef RISE_32
 #undef RISE_EIGHT
 
 }  // namespace rise::cuda
