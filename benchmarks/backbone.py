@@ -1,6 +1,7 @@
 """One view through the backbone, in each precision and runtime. Arguments: backbones."""
 
 import sys
+from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
@@ -11,6 +12,16 @@ from benchmarks.common import DEVICE, ON_GPU, milliseconds, row, table
 from rise_fast.backbone import Backbone
 from rise_fast.devices import fast_precisions, float_format
 from rise_fast.scenes import make_scene
+
+
+def has_onnx_runtime() -> bool:
+    if not find_spec("onnxruntime"):
+        return False
+    return (
+        not ON_GPU
+        or "CUDAExecutionProvider" in import_module("onnxruntime").get_available_providers()
+    )
+
 
 if __name__ == "__main__":
     batch = 48 if ON_GPU else 1
@@ -35,8 +46,13 @@ if __name__ == "__main__":
     for name in sys.argv[1:]:
         for precision in fast_precisions(DEVICE)[::-1]:
             report(name, precision, Backbone(name, DEVICE, precision))
-        if find_spec("onnxruntime"):
+        if has_onnx_runtime():
             report(name, "ONNX Runtime", Backbone(name, DEVICE, runtime="onnx"))
     for name in sys.argv[1:]:  # last, because it swaps the network's kernels for torch's
         for dtype in {torch.float32, float_format("auto", DEVICE)}:
             report(name, f"plain {dtype}", plain_backbone(name, dtype))
+        if ON_GPU:
+            compiled = plain_backbone(name, float_format("auto", DEVICE))
+            for block in compiled.blocks:
+                block.compile(dynamic=False)
+            report(name, "plain, compiled", compiled)

@@ -1,4 +1,4 @@
-"""`mine` and `vote` beside their peers, per image of 1,156 patches of width 1,024."""
+"""Our kernels beside their peers, per image of 1,156 patches of width 1,024."""
 
 from importlib.util import find_spec
 
@@ -9,6 +9,9 @@ from scipy import ndimage
 from benchmarks import baselines
 from benchmarks.common import DEVICE, ON_GPU, milliseconds, row, table
 from rise_fast import ops
+from rise_fast.backbone.fused import FP8
+from rise_fast.ops import transformer
+from rise_fast.ops.cublas import fused_product
 from tests import reference
 
 WIDTH, K = 1024, 512
@@ -66,7 +69,34 @@ def vote(size: int) -> None:
     row("torch's product alone", milliseconds(lambda: views @ library.T) / images, "")
 
 
+def hopper() -> None:
+    """One ViT-L block's share, from the same inputs to the same fp8 outputs."""
+    views, tokens = 96, 1157
+    qkv = torch.randn(views, tokens, 3, WIDTH // 64, 64, device=DEVICE, dtype=DTYPE)
+    rows, weight = (
+        torch.randn(n, WIDTH, device=DEVICE).to(FP8) for n in (views * tokens, 4 * WIDTH)
+    )
+    layer = rows, weight, qkv.new_ones(len(weight)), WIDTH**-0.5
+    hidden, one = rows.new_empty((len(rows), len(weight))), torch.ones((), device=DEVICE)
+    contenders = {
+        "attention, ours": lambda: transformer.attention_to_fp8(qkv, 1),
+        "cuDNN, then rounding": lambda: transformer.to_fp8(
+            transformer.attention(qkv).flatten(0, 1), 1
+        ),
+        "product and GELU, ours": lambda: transformer.expand(*layer, 1),
+        "cuBLASLt": lambda: fused_product(*layer, hidden, gelu=True, out_scale=one),
+    }
+    table("one block", "microseconds a view")
+    for name, work in contenders.items():
+        row(
+            name,
+            1000 * milliseconds(lambda work=work: [work() for _ in range(10)], 0.3) / 10 / views,
+        )
+
+
 if __name__ == "__main__":
     mine()
     for prototypes in (4096, 65536) if ON_GPU else (4096,):
         vote(prototypes)
+    if transformer.is_hopper(DEVICE):
+        hopper()

@@ -8,8 +8,8 @@ namespace rise::cpu {
 
 template <class Out>
 void run(const Context& context, const Upsample<Out>& problem) {
-  const int64_t grain = ceil_div(1 << 20, problem.columns);
-  parallel_ranges(context, problem.rows, grain, [&](int64_t first, int64_t end) {
+  // One range, because masks are made on many threads at once, and each would start a team.
+  parallel_ranges(context, problem.rows, problem.rows, [&](int64_t first, int64_t end) {
     const Upsample<Out> upsample = problem;  // a local copy cannot alias the bytes written
     std::vector<Taps> across(upsample.columns);
     for (int x = 0; x < upsample.columns; ++x) across[x] = taps_at(upsample.across, x);
