@@ -42,7 +42,7 @@ def side_by_side(images):
     [
         lambda image: image,
         lambda image: ImageOps.expand(image, (0, 100)),
-        lambda image: image.crop((np.nonzero(TRUTH)[1].min() + 60, 0, 640, 480)),
+        lambda image: image.crop((int(np.nonzero(TRUTH)[1].min()) + 60, 0, 640, 480)),
         lambda image: image.resize((4000, 3000), Image.Resampling.BILINEAR),
     ],
     ids=["new picture", "black bars", "at the border", "12 megapixels"],
