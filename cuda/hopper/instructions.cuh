@@ -101,8 +101,7 @@ constexpr uint64_t kEightRows = 8 * Tile::kRowBytes / 16;
 
 __device__ __forceinline__ uint64_t descriptor_of(const Tile& tile) {
   constexpr uint64_t kSwizzled = 1;
-  return kSwizzled << 62 | kEightRows << 32 | kEightRows << 16 |
-         shared_address(&tile) % 0x40000 / 16;
+  return kSwizzled << 62 | kEightRows << 32 | shared_address(&tile) % 0x40000 / 16;
 }
 
 #define RISE_EIGHT(values, first)                                                                 \
