@@ -113,7 +113,7 @@ def rate_in_falling_order(run):
 def busy_network():
     """A small network whose blocks, and not its embedding, decide the result; and its input."""
     torch.manual_seed(0)
-    network = VisionTransformer(Architecture(64, 2, 1, 128), grid=3).requires_grad_(False)
+    network = VisionTransformer(Architecture(128, 2, 2, 128), grid=3).requires_grad_(False)
     for block in network.blocks:
         block.project.weight *= 8
         block.contract.weight *= 8

@@ -40,7 +40,7 @@ def _backbone(_: Tensor, square: Tensor) -> Tensor:
     """The square, wherever the device's default precision agrees with fp32."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        network = VisionTransformer(Architecture(64, 2, 1, 128, SIDE // GRID), GRID)
+        network = VisionTransformer(Architecture(128, 2, 2, 128, SIDE // GRID), GRID)
     network.requires_grad_(False).embed.weight.div_(8)  # so that the blocks decide the result
     pixels, device = _picture(square), square.device
     expected = network(pixels.cpu()).to(device)
