@@ -9,9 +9,7 @@ from scipy import ndimage
 from benchmarks import baselines
 from benchmarks.common import DEVICE, ON_GPU, milliseconds, row, table
 from rise_fast import ops
-from rise_fast.backbone.fused import FP8
 from rise_fast.ops import transformer
-from rise_fast.ops.cublas import fused_product
 from tests import reference
 
 WIDTH, K = 1024, 512
@@ -69,29 +67,18 @@ def vote(size: int) -> None:
     row("torch's product alone", milliseconds(lambda: views @ library.T) / images, "")
 
 
-def hopper() -> None:
-    """One ViT-L block's share, from the same inputs to the same fp8 outputs."""
-    views, tokens = 96, 1157
-    qkv = torch.randn(views, tokens, 3, WIDTH // 64, 64, device=DEVICE, dtype=DTYPE)
-    rows, weight = (
-        torch.randn(n, WIDTH, device=DEVICE).to(FP8) for n in (views * tokens, 4 * WIDTH)
-    )
-    layer = rows, weight, qkv.new_ones(len(weight)), WIDTH**-0.5
-    hidden, one = rows.new_empty((len(rows), len(weight))), torch.ones((), device=DEVICE)
+def attention() -> None:
+    views = 96
+    qkv = torch.randn(views, 1157, 3, WIDTH // 64, 64, device=DEVICE, dtype=DTYPE)
     contenders = {
-        "attention, ours": lambda: transformer.attention_to_fp8(qkv, 1),
+        "ours": lambda: transformer.attention_to_fp8(qkv, 1),
         "cuDNN, then rounding": lambda: transformer.to_fp8(
             transformer.attention(qkv).flatten(0, 1), 1
         ),
-        "product and GELU, ours": lambda: transformer.expand(*layer, 1),
-        "cuBLASLt": lambda: fused_product(*layer, hidden, gelu=True, out_scale=one),
     }
-    table("one block", "microseconds a view")
+    table("attention to fp8, one block", "microseconds a view")
     for name, work in contenders.items():
-        row(
-            name,
-            1000 * milliseconds(lambda work=work: [work() for _ in range(10)], 0.3) / 10 / views,
-        )
+        row(name, 1000 * milliseconds(work, 0.3) / views)
 
 
 if __name__ == "__main__":
@@ -99,4 +86,4 @@ if __name__ == "__main__":
     for prototypes in (4096, 65536) if ON_GPU else (4096,):
         vote(prototypes)
     if transformer.is_hopper(DEVICE):
-        hopper()
+        attention()

@@ -58,18 +58,4 @@ struct Attention {
 };
 void run(const Context&, const Attention&);
 
-// factor * GELU(scale * rows @ weight.T + bias), in its tanh form. For compute capability 9.0
-// alone.
-struct Expand {
-  static constexpr int kStep = 128, kMostInputs = 1024;  // both widths are multiples of the step
-
-  const Float8* rows;    // [tokens, inputs]
-  const Float8* weight;  // [outputs, inputs]
-  const Half* bias;      // [outputs]
-  Float8* out;           // [tokens, outputs]
-  int tokens, inputs, outputs;
-  float scale, factor;
-};
-void run(const Context&, const Expand&);
-
 }  // namespace rise::cuda

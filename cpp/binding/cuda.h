@@ -31,24 +31,11 @@ void attention_to_fp8(const cuda::Context& context, Capsule qkv, Capsule out, fl
 }
 
 template <Memory kMemory>
-void expand(const cuda::Context& context, Capsule rows, Capsule weight, Capsule bias, Capsule out,
-            float scale, float factor) {
-  const Array in(rows, kMemory), weights(weight, kMemory);
-  const int tokens = in.size(0), inputs = in.size(1), outputs = weights.size(0);
-  submit(context, cuda::Expand{in.data<Float8>(int64_t{tokens} * inputs),
-                               weights.data<Float8>(int64_t{outputs} * inputs),
-                               Array(bias, kMemory).data<Half>(outputs),
-                               Array(out, kMemory).data<Float8>(int64_t{tokens} * outputs), tokens,
-                               inputs, outputs, scale, factor});
-}
-
-template <Memory kMemory>
 void bind_cuda(pybind11::module_& module) {
   pybind11::class_<cuda::Context> context(module, "Cuda", pybind11::module_local());
   context.def(pybind11::init<uintptr_t>())
       .def("to_fp8", to_fp8<kMemory>)
-      .def("attention_to_fp8", attention_to_fp8<kMemory>)
-      .def("expand", expand<kMemory>);
+      .def("attention_to_fp8", attention_to_fp8<kMemory>);
   Kernels<cuda::Context, kMemory, float, Half>::bind(context);
 }
 

@@ -86,16 +86,6 @@ class Barrier {
   uint64_t state_;
 };
 
-__device__ __forceinline__ float quick_tanh(float x) {
-  asm("tanh.approx.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
-// After ordinary stores to shared memory, and before the barrier.
-__device__ __forceinline__ void show_to_tensor_cores() {
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-}
-
 // How a product is told of a tile. Addresses count in chunks of 16 bytes.
 constexpr uint64_t kEightRows = 8 * Tile::kRowBytes / 16;
 
@@ -132,25 +122,6 @@ __device__ __forceinline__ void multiply(const Factor& left, Tile& right, Sums& 
   }
   asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
                : RISE_32(sums, 0)::"memory");
-}
-
-// A warpgroup adds `left` times the transpose of both tiles of `right`, all in fp8.
-__device__ __forceinline__ void add_fp8_product(Tile& left, Tile (&right)[2], WideSums& sums) {
-  const uint64_t across = descriptor_of(left), down = descriptor_of(right[0]);
-  asm volatile("wgmma.fence.sync.aligned;" : RISE_32(sums, 0), RISE_32(sums, 32)::"memory");
-  const auto add = [&](int step) {  // of 32 columns
-    asm volatile(
-        "wgmma.mma_async.sync.aligned.m64n128k32.f32.e4m3.e4m3 {"
-        "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19,"
-        "%20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, %36, %37,"
-        "%38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55,"
-        "%56, %57, %58, %59, %60, %61, %62, %63}, %64, %65, 1, 1, 1;"
-        : RISE_32(sums, 0), RISE_32(sums, 32)
-        : "l"(across + 2 * step), "l"(down + 2 * step));
-  };
-  add(0), add(1), add(2), add(3);  // nvcc does not unroll a loop with this many operands
-  asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
-               : RISE_32(sums, 0), RISE_32(sums, 32)::"memory");
 }
 
 #undef RISE_32

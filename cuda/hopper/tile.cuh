@@ -23,7 +23,6 @@ struct alignas(1024) Tile {
 constexpr int kPairs = 16;
 using Factor = uint32_t[kPairs];  // fp16
 using Sums = float[2 * kPairs];
-using WideSums = float[4 * kPairs];  // of 128 columns
 
 __device__ __forceinline__ int row_of(int pair) {
   return threadIdx.x % kWarpGroup / kWarp * 16 + threadIdx.x % kWarp / 4 + pair % 2 * 8;

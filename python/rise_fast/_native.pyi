@@ -95,13 +95,3 @@ class Cuda(_Kernels):
         self, rows: _Capsule, out: _Capsule, factor: float, norm_eps: float | None, /
     ) -> None: ...
     def attention_to_fp8(self, qkv: _Capsule, out: _Capsule, factor: float, /) -> None: ...
-    def expand(
-        self,
-        rows: _Capsule,
-        weight: _Capsule,
-        bias: _Capsule,
-        out: _Capsule,
-        scale: float,
-        factor: float,
-        /,
-    ) -> None: ...

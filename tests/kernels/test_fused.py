@@ -9,7 +9,7 @@ from torch.nn import functional
 from rise_fast.backbone import at_precision, fused
 from rise_fast.backbone.fused import FP8
 from rise_fast.devices import fast_precisions
-from rise_fast.ops.transformer import attention_to_fp8, can_expand, expand, to_fp8
+from rise_fast.ops.transformer import attention_to_fp8, to_fp8
 from tests.helpers import busy_network, plain_product
 
 
@@ -62,26 +62,6 @@ def test_attention_keeps_a_nan_to_its_own_image(device):
     qkv = torch.randn(2, 5, 3, 1, 64, device=device).half()
     qkv[1, 2] = torch.nan
     assert attention_to_fp8(qkv, 1).float().isnan().any(1).tolist() == [0] * 5 + [1] * 5
-
-
-def check_expand(device, tokens, inputs, outputs):
-    rows, weight = (torch.randn(n, inputs, device=device).to(FP8) for n in (tokens, outputs))
-    if not can_expand(weight):
-        pytest.skip("this GPU is no Hopper")
-    given = rows, weight, torch.randn(outputs, device=device).half(), inputs**-0.5
-    empty = torch.empty(tokens, outputs, device=device)
-    expected = plain_product(*given, empty, gelu=True, out_scale=20)
-    assert ((expand(*given, 20).float() - expected).abs() <= expected.abs() / 16 + 0.2).all()
-
-
-@pytest.mark.parametrize("shape", [(1, 128, 128), (70, 1024, 128), (260, 128, 256)])
-def test_expand(device, shape):
-    check_expand(device, *shape)
-
-
-@pytest.mark.parametrize("width", [384, 768, 1024])
-def test_expand_at_full_size(device, full_size, width):
-    check_expand(device, 5 * 1157, width, 4 * width)
 
 
 def test_the_fp8_network_follows_the_fp32_one(device):

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from rise_fast.backbone.network import Block
 from rise_fast.ops.cublas import fused_product
-from rise_fast.ops.transformer import attention, attention_to_fp8, can_expand, expand, to_fp8
+from rise_fast.ops.transformer import attention, attention_to_fp8, to_fp8
 
 FP8 = torch.float8_e4m3fn
 LARGEST = torch.finfo(FP8).max
@@ -68,19 +68,15 @@ class FusedBlock(nn.Module):
         self.project(
             self._attended(qkv.view(*tokens.shape[:2], 3, self.heads, -1)), stream, add=True
         )
-        self.contract(self._expanded(self._normed(stream, self.expand)), stream, add=True)
+        normed = self._normed(stream, self.expand)
+        hidden = self.expand(normed, self.dtype, gelu=True, out_scale=self.hidden_factor)
+        self.contract(hidden, stream, add=True)
         return tokens
 
     def _attended(self, qkv: Tensor) -> Tensor:
         if self.dtype == FP8:
             return attention_to_fp8(qkv, self.project.input_factor)
         return attention(qkv).flatten(0, 1).contiguous()
-
-    def _expanded(self, normed: Tensor) -> Tensor:
-        layer = self.expand
-        if can_expand(layer.weight):
-            return expand(normed, layer.weight, layer.bias, layer.scale, self.contract.input_factor)
-        return layer(normed, self.dtype, gelu=True, out_scale=self.hidden_factor)
 
     def _normed(self, stream: Tensor, taker: FusedLinear) -> Tensor:
         if self.dtype == FP8:

@@ -83,19 +83,6 @@ def attention_to_fp8(qkv: Tensor, factor: float) -> Tensor:
     return out
 
 
-def can_expand(weight: Tensor) -> bool:
-    outputs, inputs = weight.shape
-    fits = inputs <= 1024 and inputs % 128 == outputs % 128 == 0
-    return fits and weight.dtype == torch.float8_e4m3fn and is_hopper(weight.device)
-
-
-def expand(rows: Tensor, weight: Tensor, bias: Tensor, scale: float, factor: float) -> Tensor:
-    """`factor * gelu(scale * rows @ weight.T + bias)` in fp8, wherever `can_expand`."""
-    out = rows.new_empty((len(rows), len(weight)))
-    backend_for(rows).run("expand", rows, weight, bias, out, scale, factor)
-    return out
-
-
 @cache
 def is_hopper(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_capability(device) == (9, 0)

@@ -54,25 +54,6 @@ class Barrier {
   unsigned expected_, arrived_, phase_;
 };
 
-inline float quick_tanh(float x) { return std::tanh(x); }
-inline void show_to_tensor_cores() {}
-
-inline float from_e4m3(uint8_t bits) {
-  const int exponent = bits >> 3 & 15, eighths = (bits & 7) + (exponent ? 8 : 0);
-  const float size = (bits & 127) == 127 ? NAN : (eighths << std::max(exponent, 1)) / 1024.f;
-  return bits >> 7 ? -size : size;
-}
-
-inline void add_fp8_product(Tile& left, Tile (&right)[2], WideSums& sums) {
-  for (int i = 0; i < 4 * kPairs; ++i) {
-    const int column = column_of(i / 2) + i % 2;
-    for (int k = 0; k < Tile::kRowBytes; ++k) {
-      sums[i] += from_e4m3(left.at<uint8_t>(row_of(i / 2), k)) *
-                 from_e4m3(right[column / Tile::kRows].at<uint8_t>(column % Tile::kRows, k));
-    }
-  }
-}
-
 template <bool kTransposed, bool kAdd>
 void multiply(const Factor& left, Tile& right, Sums& sums) {
   static float whole[kMaxThreads / kWarpGroup][Tile::kRows][Tile::kRows];
