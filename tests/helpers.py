@@ -120,6 +120,12 @@ def busy_network():
     return network, torch.randint(256, (2, 42, 42, 3), dtype=torch.uint8)
 
 
+def plain_attention(qkv):
+    """`attention` in float64, for heads of width 64."""
+    query, key, value = qkv.double().permute(2, 0, 3, 1, 4)
+    return ((query @ key.mT / 8).softmax(-1) @ value).transpose(1, 2).flatten(2)
+
+
 def plain_product(rows, weight, bias, scale, out, add=False, gelu=False, out_scale=None):
     """`fused_product` in torch."""
     values = scale * rows.float() @ weight.float().T + bias + (out if add else 0)

@@ -10,7 +10,7 @@ from rise_fast.backbone import at_precision, fused
 from rise_fast.backbone.fused import FP8
 from rise_fast.devices import fast_precisions
 from rise_fast.ops.transformer import attention_to_fp8, to_fp8
-from tests.helpers import busy_network, plain_product
+from tests.helpers import busy_network, plain_attention, plain_product
 
 
 @pytest.fixture
@@ -38,8 +38,7 @@ def test_to_fp8(device, width, eps):
 
 
 def check_attention(qkv):
-    query, key, value = qkv.double().permute(2, 0, 3, 1, 4)
-    expected = 5 * ((query @ key.mT / 8).softmax(-1) @ value).transpose(1, 2).flatten(2)
+    expected = 5 * plain_attention(qkv)
     errors = attention_to_fp8(qkv, 5).double().view_as(expected) - expected
     assert errors.norm() < 0.035 * expected.norm()  # rounding to fp8 alone gives 0.027
     assert (errors.norm(dim=-1) < 0.07 * expected.norm(dim=-1)).all()
@@ -56,6 +55,11 @@ def test_attention_to_fp8(device, shape, spread):
 
 def test_attention_to_fp8_at_full_size(device, full_size):
     check_attention((2 * torch.randn(3, 1157, 3, 12, 64, device=device)).half())
+
+
+def test_attention_to_fp8_on_other_gpus(device, monkeypatch):
+    monkeypatch.setattr("rise_fast.ops.transformer.is_hopper", lambda _: False)
+    check_attention(torch.randn(2, 70, 3, 3, 64, device=device).half())
 
 
 def test_attention_keeps_a_nan_to_its_own_image(device):

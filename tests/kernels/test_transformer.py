@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from rise_fast.backbone import at_precision
 from rise_fast.ops.transformer import Scaled, attention, token_pass
-from tests.helpers import busy_network
+from tests.helpers import busy_network, plain_attention
 
 
 @pytest.fixture
@@ -54,8 +54,7 @@ def test_attention(target, shape):
     torch.manual_seed(0)
     images, tokens, heads = shape
     qkv = (2 * torch.randn(images, tokens, 3, heads, 64, device=target.device)).bfloat16()
-    query, key, value = qkv.double().permute(2, 0, 3, 1, 4)
-    expected = ((query @ key.mT / 8).softmax(-1) @ value).transpose(1, 2).flatten(2)
+    expected = plain_attention(qkv)
     assert (attention(qkv) - expected).norm() < 0.01 * expected.norm()
 
 
