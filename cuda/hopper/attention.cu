@@ -11,12 +11,8 @@ namespace rise::cuda {
 namespace {
 
 constexpr int kHeadWidth = Attention::kHeadWidth;
-constexpr unsigned kSlots = 16;
-
-struct Shared {
-  Tile tiles[kSlots];
-  Signals<kSlots> signals;
-};
+// A block has this many warpgroups that compute, and one more that fills their ring.
+constexpr int kGroups = 4, kThreads = (kGroups + 1) * kWarpGroup;
 
 // The running softmax of a thread's two rows. Weights are relative to a row's `top`, which is only
 // raised once a score is so far above it that fp16 would overflow.
@@ -98,7 +94,7 @@ struct Plan {
   }
 };
 
-__device__ void supply(const Plan& plan, const Task& task, Ring<kSlots>& ring) {
+__device__ void supply(const Plan& plan, const Task& task, Ring& ring) {
   for (int group = 0; group < kGroups; ++group) {
     ring.fill(plan.qkv, task.image, task.first_query + group * Tile::kRows, task.head);
   }
@@ -108,7 +104,7 @@ __device__ void supply(const Plan& plan, const Task& task, Ring<kSlots>& ring) {
   }
 }
 
-__device__ void attend(const Attention& job, const Task& task, int group, Ring<kSlots>& ring) {
+__device__ void attend(const Attention& job, const Task& task, int group, Ring& ring) {
   const int first_query = task.first_query + group * Tile::kRows;
   if (first_query >= job.tokens) return ring.skip(kGroups + 2 * ceil_div(job.tokens, Tile::kRows));
 
@@ -157,19 +153,24 @@ __device__ void attend(const Attention& job, const Task& task, int group, Ring<k
 }
 
 __global__ void __launch_bounds__(kThreads, 1) attention_kernel(const __grid_constant__ Plan plan) {
-  Shared& shared = shared_memory<Shared>();
-  if (threadIdx.x == 0) shared.signals.open(kGroups * kWarpGroup / kWarp);
+  Slots& slots = shared_memory<Slots>();
+  if (threadIdx.x == 0) slots.open(kGroups * kWarpGroup / kWarp);
   __syncthreads();
-  Ring ring(shared.tiles, shared.signals);
-  const auto for_each_task = [&](auto visit) {
-    for (int index = blockIdx.x; index < plan.tasks; index += gridDim.x) visit(plan.task(index));
-  };
-  divide_roles(
-      [&](int group) { for_each_task([&](Task task) { attend(plan.job, task, group, ring); }); },
-      [&] {
-        if (threadIdx.x % kWarpGroup) return;
-        for_each_task([&](Task task) { supply(plan, task, ring); });
-      });
+  Ring ring(slots);
+  // The shuffle tells the compiler that a warp's lanes agree.
+  const int group = __shfl_sync(kAllLanes, threadIdx.x / kWarpGroup, 0);
+  if (group < kGroups) {
+    claim_registers<112>();
+    for (int index = blockIdx.x; index < plan.tasks; index += gridDim.x) {
+      attend(plan.job, plan.task(index), group, ring);
+    }
+  } else {
+    yield_registers<32>();
+    if (threadIdx.x % kWarpGroup) return;
+    for (int index = blockIdx.x; index < plan.tasks; index += gridDim.x) {
+      supply(plan, plan.task(index), ring);
+    }
+  }
 }
 
 }  // namespace
@@ -180,7 +181,7 @@ void run(const Context& context, const Attention& job) {
   if (tasks == 0) return;
   const TileMap qkv = map_tiles(job.qkv, job.images, job.tokens, 3 * job.heads * Tile::kRowBytes);
   launch(context, attention_kernel, std::min(tasks, multiprocessor_count()), kThreads,
-         Plan{qkv, job, per_head, tasks}, sizeof(Shared));
+         Plan{qkv, job, per_head, tasks}, sizeof(Slots));
 }
 
 }  // namespace rise::cuda

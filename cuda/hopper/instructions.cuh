@@ -98,14 +98,13 @@ __device__ __forceinline__ uint64_t descriptor_of(const Tile& tile) {
   "+f"(values[first]), "+f"(values[first + 1]), "+f"(values[first + 2]), "+f"(values[first + 3]), \
       "+f"(values[first + 4]), "+f"(values[first + 5]), "+f"(values[first + 6]),                  \
       "+f"(values[first + 7])
-#define RISE_32(values, first)                                                              \
-  RISE_EIGHT(values, first), RISE_EIGHT(values, first + 8), RISE_EIGHT(values, first + 16), \
-      RISE_EIGHT(values, first + 24)
+#define RISE_32(values) \
+  RISE_EIGHT(values, 0), RISE_EIGHT(values, 8), RISE_EIGHT(values, 16), RISE_EIGHT(values, 24)
 
 // A warpgroup computes `left` times the fp16 tile, or times its transpose, and stores or adds that.
 template <bool kTransposed, bool kAdd>
 __device__ __forceinline__ void multiply(const Factor& left, Tile& right, Sums& sums) {
-  asm volatile("wgmma.fence.sync.aligned;" : RISE_32(sums, 0)::"memory");
+  asm volatile("wgmma.fence.sync.aligned;" : RISE_32(sums)::"memory");
 #pragma unroll
   for (int step = 0; step < 4; ++step) {  // of 16 columns of `left`
     const uint32_t* pairs = left + 4 * step;
@@ -115,13 +114,13 @@ __device__ __forceinline__ void multiply(const Factor& left, Tile& right, Sums& 
         "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19,"
         "%20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
         "}, {%32, %33, %34, %35}, %36, adds, 1, 1, %38; }"
-        : RISE_32(sums, 0)
+        : RISE_32(sums)
         : "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3]),
           "l"(descriptor_of(right) + step * (kTransposed ? 2 : 2 * kEightRows)),
           "r"(int(kAdd || step)), "n"(int(!kTransposed)));
   }
   asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
-               : RISE_32(sums, 0)::"memory");
+               : RISE_32(sums)::"memory");
 }
 
 #undef RISE_32

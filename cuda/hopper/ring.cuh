@@ -5,8 +5,10 @@
 
 namespace rise::cuda {
 
-template <unsigned kCount>
-struct Signals {
+struct Slots {
+  static constexpr unsigned kCount = 16;
+
+  Tile tiles[kCount];
   Barrier filled[kCount], emptied[kCount];
 
   __device__ void open(int reading_warps) {
@@ -18,26 +20,25 @@ struct Signals {
 };
 
 // A thread's place in a ring. One thread fills; each reading warp takes and releases every tile.
-template <unsigned kCount>
 class Ring {
  public:
-  __device__ Ring(Tile (&tiles)[kCount], Signals<kCount>& signals)
-      : tiles_(tiles), signals_(signals) {}
+  __device__ explicit Ring(Slots& slots) : slots_(slots) {}
 
   __device__ void fill(const TileMap& map, int image, int row, int tile_in_row) {
-    if (turn_ >= kCount) signals_.emptied[slot()].wait_for_end(turn_ / kCount - 1);
-    signals_.filled[slot()].fetch(tiles_[slot()], map, image, row, tile_in_row * Tile::kRowBytes);
+    if (turn_ >= kCount) slots_.emptied[slot()].wait_for_end(turn_ / kCount - 1);
+    slots_.filled[slot()].fetch(slots_.tiles[slot()], map, image, row,
+                                tile_in_row * Tile::kRowBytes);
     ++turn_;
   }
 
   __device__ Tile& take() {
-    signals_.filled[slot()].wait_for_end(turn_ / kCount);
-    return tiles_[slot()];
+    slots_.filled[slot()].wait_for_end(turn_ / kCount);
+    return slots_.tiles[slot()];
   }
 
   __device__ void release() {
     __syncwarp();
-    if (threadIdx.x % kWarp == 0) signals_.emptied[slot()].arrive();
+    if (threadIdx.x % kWarp == 0) slots_.emptied[slot()].arrive();
     ++turn_;
   }
 
@@ -46,29 +47,12 @@ class Ring {
   }
 
  private:
+  static constexpr unsigned kCount = Slots::kCount;
+
   __device__ unsigned slot() const { return turn_ % kCount; }
 
-  Tile* tiles_;
-  Signals<kCount>& signals_;
+  Slots& slots_;
   unsigned turn_ = 0;
 };
-
-// A block has this many warpgroups that compute, and one more that fills their rings.
-constexpr int kGroups = 4, kThreads = (kGroups + 1) * kWarpGroup;
-
-// Calls compute(group) in each of the former, and supply() in the latter, which needs few
-// registers.
-template <class Compute, class Supply>
-__device__ __forceinline__ void divide_roles(Compute compute, Supply supply) {
-  // The shuffle tells the compiler that a warp's lanes agree.
-  const int group = __shfl_sync(kAllLanes, threadIdx.x / kWarpGroup, 0);
-  if (group < kGroups) {
-    claim_registers<112>();
-    compute(group);
-  } else {
-    yield_registers<32>();
-    supply();
-  }
-}
 
 }  // namespace rise::cuda

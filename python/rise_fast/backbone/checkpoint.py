@@ -65,9 +65,9 @@ class Checkpoint:
         try:
             state = fold(self._weights, self.shape, network.grid, device)
             network.load_state_dict(state, assign=True)
+        except torch.OutOfMemoryError:
+            raise
         except (KeyError, RuntimeError) as error:
-            if isinstance(error, torch.OutOfMemoryError):
-                raise
             raise RiseError(
                 f"the weights of {self.identity.name} do not fit its config.json: {error}"
             ) from error

@@ -21,12 +21,17 @@ class Backend:
     chunk_bytes: int  # the most that one product may take
 
     def run(self, kernel: str, *arguments: Any) -> Any:
-        lent = [to_dlpack(item) if isinstance(item, Tensor) else item for item in arguments]
-        return getattr(self.kernels, kernel)(*lent)
+        return getattr(self.kernels, kernel)(*map(_lent, arguments))
 
     def unit_format(self, features: Tensor) -> torch.dtype:
         """Unit rows fit fp16, which resolves eight times finer than bf16."""
         return torch.float16 if self.has_half and features.dtype != torch.float32 else torch.float32
+
+
+def _lent(argument: Any) -> Any:
+    if isinstance(argument, list):
+        return list(map(_lent, argument))
+    return to_dlpack(argument) if isinstance(argument, Tensor) else argument
 
 
 def cpu_level() -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import torch
-from torch.utils.dlpack import to_dlpack
 
 from rise_fast.ops.arrays import Array, as_caller, as_tensor
 from rise_fast.ops.backend import backend_for
@@ -45,13 +44,13 @@ def crop(pictures: Sequence[Array], boxes: Array | None, side: int) -> Array:
         if corners.shape != (len(pictures), 4) or side < 1:
             raise ValueError(f"cannot crop {len(pictures)} pictures by {corners.shape} to {side}")
         crops = corners.new_empty((len(pictures), side, side, 3), dtype=torch.uint8)
-        lent = []
+        checked = []
         for picture in pictures:
             pixels = as_tensor(picture, "a picture", "rows, columns, 3", [torch.uint8], corners)
-            if pixels.shape[2] != 3 or not pixels.numel():
+            if pixels.shape[2] != 3 or not len(pixels):
                 raise ValueError(f"a picture must be (rows, columns, 3), not {tuple(pixels.shape)}")
-            lent.append(to_dlpack(pixels))
-        backend_for(corners).run("crop", lent, corners, crops)
+            checked.append(pixels)
+        backend_for(corners).run("crop", checked, corners, crops)
         return restore(crops)
 
 
