@@ -1,5 +1,6 @@
 """A comparison as a table and as a plot."""
 
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ SAM_NOTE = (
     "vision-language model: a SAM row is the floor under their latency. Every figure here was "
     "measured in this run; none is quoted from a paper."
 )
+MARKERS = "osD^vP<X>"  # one fewer than the colours, so that no pair repeats
 HEADINGS = (
     "labeller",
     "precision",
@@ -48,20 +50,18 @@ def plot(comparison: dict[str, Any], path: Path) -> None:
     """Quality against latency. Labellers without a quality stand along the bottom."""
     figure = import_extra("matplotlib.figure", "bench").Figure(figsize=(8, 5), layout="constrained")
     axes = figure.subplots()
-    for name, row in comparison["labellers"].items():
-        latency = row["median_ms"]
-        if row["quality"]:
-            point, frame, style = (latency, row["quality"]["s_measure"]), axes.transData, {}
-        else:
-            point, frame = (latency, 0.02), axes.get_xaxis_transform()
-            style = {"color": "grey", "rotation": 90}
-        axes.plot(*point, "o" if row["quality"] else "|", color=style.get("color"), transform=frame)
-        axes.annotate(
-            name, point, (4, 4), frame, "offset points", fontsize=9, parse_math=False, **style
-        )
-    axes.margins(0.3, 0.2)  # room for the names
+    rows = comparison["labellers"]
+    for row, marker in zip(rows.values(), cycle(MARKERS)):
+        height = row["quality"]["s_measure"] if row["quality"] else 0.03
+        frame = axes.transData if row["quality"] else axes.get_xaxis_transform()
+        fill = "full" if row["quality"] else "none"
+        axes.plot(row["median_ms"], height, marker, fillstyle=fill, markersize=8, transform=frame)
+    axes.margins(0.1, 0.15)
+    # Beside their points, the names of close rivals would overlap.
+    for name in figure.legend(axes.lines, rows, loc="outside right upper").get_texts():
+        name.set_parse_math(False)
     axes.set(
-        xscale="log", xlabel="median latency, ms (grey: quality not measured)", ylabel="S-measure"
+        xscale="log", xlabel="median latency, ms (hollow: quality not measured)", ylabel="S-measure"
     )
     axes.set_title(f"{comparison['images']} images on {comparison['device']}")
     with replacing(path) as file:
