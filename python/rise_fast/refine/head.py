@@ -13,10 +13,10 @@ from torch.nn import functional
 from rise_fast.devices import computing_in, float_format
 from rise_fast.graphs import Graphed
 from rise_fast.progress import track
+from rise_fast.refine.optimiser import OneCycle
 
 CHANNELS = 64
 BATCH = 8
-LEARNING_RATE, WEIGHT_DECAY = 3e-3, 0.05
 
 
 class Head(nn.Module):
@@ -57,9 +57,8 @@ def train_head(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         head = Head(features[0].shape[-1], len(masks[0]) // len(features[0])).to(device)
-    weights = list(head.parameters())
-    optimiser = torch.optim.AdamW(weights, weight_decay=WEIGHT_DECAY, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, steps, pct_start=0.1)
+    weights: list[Tensor] = list(head.parameters())
+    optimiser = OneCycle(weights, steps)
     dtype = float_format("auto", device)
 
     @Graphed
@@ -68,13 +67,10 @@ def train_head(
             logits = head(inputs.to(dtype))
         return torch.autograd.grad(_loss(logits.float(), targets.float()), weights)
 
-    for _ in track(range(steps), "Training", steps, progress, "step"):
+    for step in track(range(steps), "Training", steps, progress, "step"):
         chosen = torch.randperm(len(features), generator=generator)[:BATCH].tolist()
         batch = (torch.stack([items[i] for i in chosen]) for items in (features, masks))
-        for weight, gradient in zip(weights, gradients(*batch), strict=True):
-            weight.grad = gradient.contiguous()  # the fused optimiser needs the weight's layout
-        optimiser.step()
-        schedule.step()
+        optimiser.step(step, gradients(*batch))
     return head.requires_grad_(False)
 
 
