@@ -46,7 +46,7 @@ def as_tensor(
 
 @contextmanager
 def as_caller(array: Array) -> Iterator[Callable[[Tensor], Array]]:
-    """Works on the device and stream of `array`; yields the way back to its kind."""
+    """Works on the stream of `array`; yields the way back to its kind."""
     with ExitStack() as stack:
         device = array.device if isinstance(array, Tensor) else torch.device("cpu")
         restore: Callable[[Tensor], Array] = lambda tensor: tensor  # noqa: E731
@@ -63,8 +63,6 @@ def as_caller(array: Array) -> Iterator[Callable[[Tensor], Array]]:
             stack.enter_context(torch.cuda.stream(stream))
         elif isinstance(array, np.ndarray):
             restore = Tensor.numpy
-        if device.type == "cuda":
-            stack.enter_context(torch.cuda.device(device))
         if device.type in ("cpu", "cuda"):
             # The caller's autocast would change the format of our products.
             stack.enter_context(torch.autocast(device.type, enabled=False))

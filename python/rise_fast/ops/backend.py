@@ -19,9 +19,11 @@ class Backend:
     kernels: object
     has_half: bool
     chunk_bytes: int  # the most that one product may take
+    gpu: int = -1  # for which `torch.cuda.device` does nothing
 
     def run(self, kernel: str, *arguments: Any) -> Any:
-        return getattr(self.kernels, kernel)(*map(_lent, arguments))
+        with torch.cuda.device(self.gpu):
+            return getattr(self.kernels, kernel)(*map(_lent, arguments))
 
     def unit_format(self, features: Tensor) -> torch.dtype:
         """Unit rows fit fp16, which resolves eight times finer than bf16."""
@@ -47,4 +49,6 @@ def backend_for(tensor: Tensor) -> Backend:
     if not _native.CUDA_ARCHITECTURES:
         raise RiseError(NO_CUDA_KERNELS)
     stream = torch.cuda.current_stream(tensor.device).cuda_stream
-    return Backend(_native.Cuda(stream), has_half=True, chunk_bytes=1 << 30)
+    return Backend(
+        _native.Cuda(stream), has_half=True, chunk_bytes=1 << 30, gpu=tensor.device.index
+    )
