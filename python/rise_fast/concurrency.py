@@ -16,11 +16,14 @@ def core_count() -> int:
 
 
 def map_ahead(
-    work: Callable[[Item], Outcome], items: Iterable[Item], ahead: int | None = None
+    work: Callable[[Item], Outcome],
+    items: Iterable[Item],
+    ahead: int | None = None,
+    set_up_thread: Callable[[], None] | None = None,
 ) -> Iterator[Outcome]:
     """`map` on threads, in order, with at most `ahead` items under way."""
     ahead = ahead or 2 * core_count()
-    pool = ThreadPoolExecutor(min(core_count(), ahead))
+    pool = ThreadPoolExecutor(min(core_count(), ahead), initializer=set_up_thread)
     pending: deque[Future[Outcome]] = deque()
     try:
         for item in items:

@@ -135,8 +135,12 @@ class Engine(ABC):
     def _load_all(
         self, sources: Iterable[Source], on_error: OnError, ahead: int
     ) -> Iterator[Loaded]:
-        ahead = max(ahead, core_count()) if self.device.type == "cuda" else ahead
-        for source, loaded in map_ahead(self._load, sources, ahead):
+        join_stream = None
+        if self.device.type == "cuda":
+            ahead = max(ahead, core_count())
+            # The caller's stream may still be writing a picture that lies on the GPU.
+            join_stream = partial(torch.cuda.set_stream, torch.cuda.current_stream(self.device))
+        for source, loaded in map_ahead(self._load, sources, ahead, join_stream):
             if isinstance(loaded, ImageError):
                 report_failure(source, loaded, on_error)
             else:
@@ -150,7 +154,7 @@ class Engine(ABC):
                 return source, error
             scene = self._scene(picture)
             if self.device.type == "cuda" and scene.pixels.is_cpu:
-                scene = replace(scene, pixels=_pinned(scene.pixels, self.device))
+                scene = replace(scene, pixels=_pinned(scene.pixels))
             return source, Loaded(source, picture.size, scene)
 
 
@@ -160,9 +164,8 @@ def report_failure(source: Source, error: ImageError, on_error: OnError) -> None
     on_error(source, error)
 
 
-def _pinned(pixels: Tensor, device: torch.device) -> Tensor:
-    with torch.cuda.device(device):
-        pinned = torch.empty(pixels.shape, dtype=pixels.dtype, pin_memory=True)
+def _pinned(pixels: Tensor) -> Tensor:
+    pinned = torch.empty(pixels.shape, dtype=pixels.dtype, pin_memory=True)
     np.copyto(pinned.numpy(), pixels.numpy())  # torch's copy would start threads for each reader
     return pinned
 
