@@ -8,7 +8,7 @@ import gc
 import threading
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from typing import Generic, NamedTuple, TypeVar, cast
 
@@ -57,18 +57,21 @@ class Graphed(Generic[Outputs]):
         # Running first lets the libraries set up for this thread, which they cannot in a capture.
         outputs = self._function(*inputs)
         self._calls[key] += 1
-        if self._calls[key] >= CALLS_BEFORE_CAPTURE:
-            self._graphs[key] = self._capture(inputs)
-            del self._calls[key]
+        if self._calls[key] == CALLS_BEFORE_CAPTURE:
+            # A shape whose graph does not fit goes on without one.
+            with suppress(torch.OutOfMemoryError), torch.cuda.device(inputs[0].device):
+                self._graphs[key] = self._capture(inputs)
+                del self._calls[key]
             if len(self._graphs) > MOST_GRAPHS:
                 self._graphs.popitem(last=False)
         return outputs
 
     def _capture(self, inputs: tuple[Tensor, ...]) -> _Graph:
+        _make_room(inputs[0].device)
         graph, kept = torch.cuda.CUDAGraph(), [item.clone() for item in inputs]
         # Our graphs run one at a time and their outputs are copied, so they can share memory.
         pool = next((other.graph.pool() for other in self._graphs.values()), None)
-        # `torch.cuda.graph` would wait for the device, and empty torch's caches.
+        # `torch.cuda.graph` would wait for the device, and always empty torch's caches.
         with _CAPTURING, torch.cuda.stream(_side_stream(inputs[0].device)), ExitStack() as stack:
             if gc.isenabled():  # collecting another graph would break this capture
                 gc.disable()
@@ -76,6 +79,13 @@ class Graphed(Generic[Outputs]):
             graph.capture_begin(pool, capture_error_mode="thread_local")  # readers pin memory
             stack.callback(graph.capture_end)
             return _Graph(graph, kept, self._function(*kept))
+
+
+def _make_room(device: torch.device) -> None:
+    """A capture allocates all that a plain call did, and cannot take it from torch's cache."""
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    if cached > torch.cuda.mem_get_info(device)[0]:
+        torch.cuda.empty_cache()
 
 
 @cache
