@@ -9,6 +9,7 @@ from PIL import Image
 
 from rise_fast import ImageError, Labeler, Library, RiseError
 from rise_fast.backbone import Backbone
+from rise_fast.inputs.pictures import sources_of
 from tests.helpers import blob, iou, write_tiny_backbone
 
 PICTURES, TRUTHS = zip(*map(blob, range(8)), strict=True)
@@ -166,15 +167,24 @@ def test_the_authors_folder_is_a_library(fitted, quick, tmp_path):
         Library.load(tmp_path)
 
 
-def test_a_few_masks_steer_the_library(tiny, tmp_path):
-    """Unsteered, the ellipse is the object. The one mask given says that the rest is."""
-    for name in ("photos", "masks"):
-        (tmp_path / name).mkdir()
-    for index, picture in enumerate(PICTURES):
-        picture.save(tmp_path / f"photos/{index}.png")
-    Image.fromarray(~TRUTHS[3]).save(tmp_path / "masks/3.png")
-    labeler = Labeler(backbone=tiny, coarse_masks=tmp_path / "masks").fit(tmp_path / "photos")
+@pytest.fixture
+def one_mask(tmp_path):
+    """Unsteered, the ellipse is the object. This mask says that the rest is."""
+    (tmp_path / "masks").mkdir()
+    Image.fromarray(~TRUTHS[3]).save(tmp_path / "masks/003.png")
+    return tmp_path / "masks"
+
+
+def test_a_few_masks_steer_the_library(tiny, photos, one_mask):
+    labeler = Labeler(backbone=tiny, coarse_masks=one_mask).fit(photos)
     assert iou(labeler.predict(PICTURES[0])[0].mask, ~TRUTHS[0]) > 0.9
+
+
+def test_a_mask_counts_in_a_batch_of_pictures_without_one(tiny, photos, one_mask):
+    labeler = Labeler(backbone=tiny, recipe="coarse", coarse_masks=one_mask, batch_size=6)
+    results = labeler.fit(photos).predict(photos)
+    assert iou(results[3].mask, ~TRUTHS[3]) > 0.8
+    assert iou(results[2].mask, TRUTHS[2]) > 0.8
 
 
 @pytest.mark.parametrize(
@@ -193,6 +203,16 @@ def test_bad_options_are_named(quick, options, words):
 
 def test_a_labeler_travels_to_other_processes(fitted):
     assert quality(pickle.loads(pickle.dumps(fitted))) == quality(fitted)
+
+
+def test_a_lesson_travels_without_its_batch(tiny):
+    def bytes_sent(batch_size):
+        labeler = Labeler(backbone=tiny, batch_size=batch_size, cache_gb=0)
+        lessons = labeler.run_step("teach", [*sources_of(PICTURES[:3])], (library, False), None)
+        return len(pickle.dumps([*lessons]))
+
+    library = Library(*torch.eye(64)[:8].chunk(2))
+    assert bytes_sent(3) < 1.01 * bytes_sent(1)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 500), (40, 2)])

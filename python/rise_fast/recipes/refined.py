@@ -138,7 +138,7 @@ class Refined(Recipe):
             (maps > 0.5).to(home),
         )
         return [
-            Lesson(scene.name, looks.of_image(index), masks[index], value)
+            Lesson(scene.name, looks.of_image(index), masks[index].clone(), value)
             for index, (scene, value) in enumerate(zip(scenes, clarity.tolist(), strict=True))
         ]
 

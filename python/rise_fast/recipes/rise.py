@@ -80,6 +80,9 @@ class Coarse(Rise):
     }
 
     def label(self, scenes: Sequence[Scene], library: Library) -> Maps:
+        if len({scene.guide is None for scene in scenes}) > 1:  # only some have the user's mask
+            each = (self.label([scene], library) for scene in scenes)
+            return Maps(*map(torch.cat, zip(*each, strict=True)))
         features = self.upright_features(scenes)
         with self.clock.stage("mine", self.device):
             mined = self._mined(scenes, features)

@@ -22,7 +22,8 @@ class Looks(NamedTuple):
         return Looks(*(item.to(device) for item in self))
 
     def of_image(self, index: int) -> "Looks":
-        return Looks(*(item[index, None] for item in self))
+        """A copy: a view would take its whole batch along to another process."""
+        return Looks(*(item[index, None].clone() for item in self))
 
     def smoothed(self, maps: Tensor, rounds: int) -> Tensor:
         flat = ops.smooth(self.pixels.flatten(0, 1), maps.flatten(0, 1), rounds)
