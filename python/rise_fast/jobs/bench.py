@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from rise_fast.comparison.contenders import Contender, Maker, built_in, from_function
 from rise_fast.comparison.measuring import measure
@@ -59,6 +60,7 @@ def bench(
     for name, make in track(chosen.items(), "Measuring", len(chosen), progress, "labeller"):
         rows[name] = measure(_made(name, make, settings.random_weights), pictures, truths, device)
         gc.collect()
+        torch.cuda.empty_cache()  # or the next would size its batches to what this one left
     comparison = {"device": describe(device), "images": len(pictures), "labellers": rows}
     if settings.json:
         with replacing(Path(settings.json)) as file:
