@@ -95,7 +95,7 @@ class Session:
         if provider not in self._session.get_providers():
             raise RiseError(
                 "CUDA was asked for, but ONNX Runtime fell back to the CPU. Uninstall onnxruntime "
-                'and run: pip install "rise-fast[onnx-gpu]"'
+                'and run: pip install "rise-fast[onnx-gpu]". Or choose the device cpu'
             )
         self._session.disable_fallback()
         self._input, self._output = self._session.get_inputs()[0], self._session.get_outputs()[0]

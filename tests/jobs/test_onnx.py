@@ -8,6 +8,7 @@ from rise_fast import Labeler, RiseError, onnx_files
 from tests.helpers import blob, iou
 
 PICTURES = [blob(seed)[0] for seed in range(4)]
+HAS_CUDA = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
 
 
 @pytest.fixture(scope="module")
@@ -26,11 +27,11 @@ def test_the_batch_is_dynamic_and_no_local_path_leaks(exported):
 
 @pytest.mark.parametrize("how", ["own file", "exported on demand", "fp16"])
 def test_masks_agree_with_torchs(quick, exported, how):
-    plain = Labeler(**quick, precision="fp32").fit(PICTURES)
+    common = quick | {"device": "auto" if HAS_CUDA else "cpu", "precision": "fp32"}
+    plain = Labeler(**common).fit(PICTURES)
     options = {"backbone": exported} if how == "own file" else {"runtime": "onnx"}
-    other = Labeler(
-        **quick | options, library=plain.library, precision="fp16" if how == "fp16" else "auto"
-    )
+    options["precision"] = "fp16" if how == "fp16" else "fp32" if HAS_CUDA else "auto"
+    other = Labeler(**common | options, library=plain.library)
     for ours, theirs in zip(other.predict(PICTURES), plain.predict(PICTURES), strict=True):
         assert iou(ours.mask, theirs.mask) >= (0.97 if how == "fp16" else 0.995)
 
@@ -42,9 +43,7 @@ def test_a_wrong_export_is_not_written(tiny, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.skipif(
-    "CUDAExecutionProvider" in onnxruntime.get_available_providers(), reason="it has CUDA"
-)
+@pytest.mark.skipif(HAS_CUDA, reason="it has CUDA")
 def test_falling_back_to_the_cpu_is_an_error(exported):
     with pytest.raises(RiseError, match="fell back to the CPU"):
         onnx_files.Session(exported, torch.device("cuda", 0), (34, 34, 64))
