@@ -43,3 +43,24 @@ def photos(tmp_path):
     from tests.helpers import write_photos
 
     return write_photos(tmp_path / "photos", 6)
+
+
+@pytest.fixture
+def pretended_gpus():
+    from tests.emulator.gpus import pretended
+
+    with pretended() as state:
+        yield state
+
+
+@pytest.fixture(params=["pretended", "real"])
+def gpu(request):
+    """The name of a device. Of the pretended ones it is the second, which is not current."""
+    from rise_fast.devices import cuda_obstacle
+
+    if request.param == "pretended":
+        request.getfixturevalue("pretended_gpus")
+        return "cuda:1"
+    if obstacle := cuda_obstacle():
+        pytest.skip(obstacle)
+    return "cuda"
