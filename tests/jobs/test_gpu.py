@@ -1,5 +1,7 @@
 """Whole jobs on the branches that only a GPU takes."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,7 @@ import rise_fast
 from rise_fast import Labeler, Student
 from rise_fast.backbone import Backbone
 from rise_fast.jobs.info import check_kernels
+from rise_fast.refine import lessons
 from tests.helpers import blob, iou, read, write_photos
 
 PICTURES, TRUTHS = zip(*map(blob, range(10)), strict=True)
@@ -16,7 +19,7 @@ PICTURES, TRUTHS = zip(*map(blob, range(10)), strict=True)
 
 @pytest.fixture(autouse=True)
 def short_lessons(monkeypatch):
-    monkeypatch.setattr("rise_fast.refine.lessons.FEWEST_STEPS", 30)
+    monkeypatch.setattr(lessons, "FEWEST_STEPS", 30)
 
 
 def test_every_check_of_info_passes(gpu):
@@ -33,6 +36,16 @@ def test_replayed_masks_equal_the_first(gpu, tiny, recipe):
     for one, other, truth in zip(first, again, TRUTHS, strict=True):
         assert np.array_equal(one.probability, other.probability)
         assert iou(one.mask, truth) > 0.6
+
+
+def test_a_full_gpu_trains_the_same_head_from_the_host(pretended_gpus, tiny, monkeypatch):
+    monkeypatch.setattr(lessons, "train_head", train := Mock(wraps=lessons.train_head))
+    digests = set()
+    for free, home in ((10**9, "cuda"), (10**8, "cpu")):
+        pretended_gpus.free = free
+        digests.add(Labeler(backbone=tiny, batch_size=2).fit(PICTURES[:2]).library.digest)
+        assert {look.device.type for look in train.call_args.args[0]} == {home}
+    assert len(digests) == 1
 
 
 def test_pictures_on_a_gpu_are_read_on_the_callers_stream(pretended_gpus, quick):

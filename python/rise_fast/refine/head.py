@@ -51,8 +51,8 @@ class Head(nn.Module):
 def train_head(
     features: Sequence[Tensor], masks: Sequence[Tensor], steps: int, seed: int, progress: bool
 ) -> Head:
-    """Trains a new head on (grid, grid, width) features and their boolean masks."""
-    device = features[0].device
+    """Trains a new head on (grid, grid, width) features, on the device of their boolean masks."""
+    device = masks[0].device
     generator = torch.Generator().manual_seed(seed)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
@@ -69,7 +69,7 @@ def train_head(
 
     for step in track(range(steps), "Training", steps, progress, "step"):
         chosen = torch.randperm(len(features), generator=generator)[:BATCH].tolist()
-        batch = (torch.stack([items[i] for i in chosen]) for items in (features, masks))
+        batch = (torch.stack([items[i] for i in chosen]).to(device) for items in (features, masks))
         optimiser.step(step, gradients(*batch))
     return head.requires_grad_(False)
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from rise_fast.concurrency import batches
+from rise_fast.devices import free_memory
 from rise_fast.refine import levels
 from rise_fast.refine.head import Head, train_head
 from rise_fast.refine.looks import Looks
@@ -15,6 +16,7 @@ from rise_fast.refine.looks import Looks
 FEWEST_STEPS, MOST_STEPS = 100, 900
 REDRAWN_MARGIN = 0.3
 REDRAWN_AT_ONCE = 16  # on a GPU
+WORKING_BYTES = 5e8  # a GPU that would have less left gets each step's features from the host
 
 
 class Round(NamedTuple):
@@ -44,7 +46,9 @@ def learn(
     def train(now: Round) -> Head:
         ranked = sorted(lessons, key=lambda lesson: -lesson.clarity)
         best = ranked[: max(1, round(now.clearest_share * len(ranked)))]
-        features = [look for lesson in best for look in lesson.looks.features[0].to(device)]
+        features = [look for lesson in best for look in lesson.looks.features[0]]
+        if sum(look.nbytes for look in features) + WORKING_BYTES < free_memory(device):
+            features = [look.to(device) for look in features]
         masks = [mask for lesson in best for mask in lesson.masks.to(device)]
         steps = min(max(round(now.steps_per_lesson * len(lessons)), FEWEST_STEPS), MOST_STEPS)
         return train_head(features, masks, steps, seed, progress)
