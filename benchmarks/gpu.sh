@@ -34,7 +34,7 @@ step build 50 bash -ec '
 
 small='cuda and not (full_size or chunks or large or any_shape or chain or network or test_transformer)'
 step tests 40 python3 -m pytest -q tests/kernels tests/method/test_{labeler,backbone,graphs,cublas}.py \
-  -k 'not (portable or avx or transformers)'
+  tests/jobs/test_gpu.py -k 'not (portable or avx or transformers or pretended or train)'
 for tool in memcheck racecheck; do
   step $tool 30 env PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $tool \
     --error-exitcode 1 --kernel-name kns=rise python3 -m pytest -q tests/kernels -k "$small"

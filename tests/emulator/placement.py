@@ -10,8 +10,6 @@ from torch.utils._pytree import tree_leaves
 CPU = torch.device("cpu")
 MAY_MIX_DEVICES = {"copy_", "__getitem__", "__setitem__", "__set__"}
 ONLY_ASKS = {"_parse_to", "_has_compatible_shallow_copy_type", "device"}
-WAITS = {"item", "tolist", "nonzero", "__bool__", "__float__", "__int__"}
-FROM_THE_HOST = {"tensor", "as_tensor", "new_tensor"}
 
 
 class Current(threading.local):
@@ -74,8 +72,7 @@ class Placement(TorchFunctionMode):
         if options.get("device") is not None:
             place = resolved(options["device"])
             options["device"] = CPU if place.type == "cuda" else place
-        waits = place.type == "cuda" and name in WAITS | FROM_THE_HOST
-        assert not (waits and current.capture), f"{name} would break a capture"
+        assert not (name == "tolist" and current.capture), "reading would break a capture"
         options.pop("pin_memory", None)
         results = function(*arguments, **options)
         return results if name == "__set__" else _placed(results, place)

@@ -9,6 +9,9 @@ from torch.utils._pytree import tree_map_only
 
 from tests.emulator.placement import current, tensors_in, without_placement
 
+# These read a value, have a shape that depends on values, or bring a constant from the host.
+WAITING = {"_local_scalar_dense", "nonzero", "masked_select", "_unique2", "lift_fresh"}
+
 
 def _storages(nested):
     return [tensor.untyped_storage() for tensor in tensors_in(nested)]
@@ -36,6 +39,7 @@ class Graph(TorchDispatchMode):
         current.capture = self.__enter__()
 
     def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        assert operation.overloadpacket.__name__ not in WAITING, f"{operation} breaks a capture"
         with without_placement():
             options = options or {}
             written = _storages(_written(operation, arguments, options))

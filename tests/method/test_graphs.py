@@ -19,6 +19,8 @@ def test_what_cannot_be_captured_for_lack_of_memory_still_runs(gpu):
     def doubled(values):
         launches.append(values + values)
         if len(launches) == CALLS_BEFORE_CAPTURE + 1:
+            if gpu == "cuda":  # a real allocator is left to fail by itself
+                return values.new_empty(1 << 40)
             raise torch.OutOfMemoryError
         return launches[-1]
 
