@@ -46,6 +46,18 @@ def photos(tmp_path):
 
 
 @pytest.fixture
+def backbone_calls(monkeypatch):
+    """The size of each batch that a backbone is given."""
+    from rise_fast.backbone import Backbone
+
+    sizes, call = [], Backbone.__call__
+    monkeypatch.setattr(
+        Backbone, "__call__", lambda *given: sizes.append(len(given[1])) or call(*given)
+    )
+    return sizes
+
+
+@pytest.fixture
 def pretended_gpus():
     from tests.emulator.gpus import pretended
 

@@ -9,7 +9,6 @@ from safetensors.torch import load_file
 
 import rise_fast
 from rise_fast import Labeler, Student
-from rise_fast.backbone import Backbone
 from rise_fast.jobs.info import check_kernels
 from rise_fast.refine import lessons
 from tests.helpers import blob, iou, read, write_photos
@@ -55,15 +54,13 @@ def test_pictures_on_a_gpu_are_read_on_the_callers_stream(pretended_gpus, quick)
     assert pretended_gpus.streams == {"side"}
 
 
-def test_kept_features_leave_the_backbone_whole_batches(gpu, tiny, tmp_path, monkeypatch):
-    sizes, embed = [], Backbone.__call__
+def test_kept_features_leave_the_backbone_whole_batches(
+    gpu, tiny, tmp_path, monkeypatch, backbone_calls
+):
     monkeypatch.setattr("rise_fast.recipes.refined.MOST_LESSONS", 4)
-    monkeypatch.setattr(
-        Backbone, "__call__", lambda self, pixels: sizes.append(len(pixels)) or embed(self, pixels)
-    )
     photos, out = write_photos(tmp_path / "photos", 16), tmp_path / "out"
     rise_fast.label(photos, out, backbone=tiny, device=gpu, batch_size=4, fit_images=8)
-    assert sizes == [4] * 8
+    assert backbone_calls == [4] * 8
     assert all(iou(read(out / f"masks/{n:03}.png"), blob(n)[1]) > 0.6 for n in range(16))
 
 

@@ -27,15 +27,6 @@ def fitted(quick):
     return Labeler(**quick, prototypes="argmin").fit(PICTURES)
 
 
-@pytest.fixture
-def backbone_calls(monkeypatch):
-    sizes, call = [], Backbone.__call__
-    monkeypatch.setattr(
-        Backbone, "__call__", lambda *given: sizes.append(len(given[1])) or call(*given)
-    )
-    return sizes
-
-
 @pytest.mark.parametrize(
     "options",
     [
