@@ -90,8 +90,8 @@ class _Kernels:
 
 @contextmanager
 def pretended():
-    """Yields the GPUs' `streams` that were given work, and their `free` and `cached` bytes."""
-    state = SimpleNamespace(streams=set(), free=2_000_000_000, cached=0)
+    """Yields the `streams` given work, the operations `captured`, and bytes `free` and `cached`."""
+    state = SimpleNamespace(streams=set(), captured=set(), free=2_000_000_000, cached=0)
     autocast, generator, run_thread = torch.autocast, torch.Generator, threading.Thread.run
     group = torch.optim.Optimizer._group_tensors_by_device_and_dtype
     to_dlpack = backend.to_dlpack
@@ -108,7 +108,7 @@ def pretended():
 
     stand_ins = {
         torch.cuda: {
-            "CUDAGraph": Graph,
+            "CUDAGraph": partial(Graph, state.captured),
             "Event": _Event,
             "Stream": _Stream,
             "current_device": lambda: current.index,

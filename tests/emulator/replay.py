@@ -34,12 +34,19 @@ def _repeat(operation, arguments, options, results):
 
 
 class Graph(TorchDispatchMode):
+    """`names` gathers those of the captured operations."""
+
+    def __init__(self, names):
+        super().__init__()
+        self.names = names
+
     def capture_begin(self, pool, capture_error_mode):
         self.steps, self._before = [], {}
         current.capture = self.__enter__()
 
     def __torch_dispatch__(self, operation, types, arguments=(), options=None):
-        assert operation.overloadpacket.__name__ not in WAITING, f"{operation} breaks a capture"
+        self.names.add(name := operation.overloadpacket.__name__)
+        assert name not in WAITING, f"{operation} breaks a capture"
         with without_placement():
             options = options or {}
             written = _storages(_written(operation, arguments, options))

@@ -13,7 +13,7 @@ from rise_fast.jobs.info import check_kernels
 from rise_fast.refine import lessons
 from tests.helpers import blob, iou, read, write_photos
 
-PICTURES, TRUTHS = zip(*map(blob, range(10)), strict=True)
+PICTURES, TRUTHS = zip(*map(blob, range(12)), strict=True)
 
 
 @pytest.fixture(autouse=True)
@@ -35,6 +35,11 @@ def test_replayed_masks_equal_the_first(gpu, tiny, recipe):
     for one, other, truth in zip(first, again, TRUTHS, strict=True):
         assert np.array_equal(one.probability, other.probability)
         assert iou(one.mask, truth) > 0.6
+
+
+def test_refinement_and_the_heads_steps_are_captured(pretended_gpus, tiny):
+    Labeler(backbone=tiny, batch_size=1).fit(PICTURES[:3]).predict(PICTURES[:3])
+    assert {"sort", "convolution_backward", "pixel_shuffle"} <= pretended_gpus.captured
 
 
 def test_a_full_gpu_trains_the_same_head_from_the_host(pretended_gpus, tiny, monkeypatch):
@@ -70,9 +75,12 @@ def test_replayed_steps_train_as_plain_ones(pretended_gpus, tmp_path, monkeypatc
     options = {"encoder": "test_resnet", "random_encoder": True, "side": 64}
     options |= {"batch_size": 2, "decay_epoch": 4, "precision": "fp32"}
     rise_fast.train(photos, photos, tmp_path / "replayed", epochs=4, **options)
+    assert {"convolution_backward", "_fused_adam_"} <= pretended_gpus.captured
+    pretended_gpus.captured.clear()
     student = Student(tmp_path / "replayed", batch_size=2)
     first, again = (student.predict(PICTURES) for _ in range(2))
     assert np.array_equal(first[0].probability, again[0].probability)
+    assert "convolution" in pretended_gpus.captured
 
     monkeypatch.setattr("rise_fast.graphs.CALLS_BEFORE_CAPTURE", 100)
     for epochs in (2, 4):  # which also resumes
