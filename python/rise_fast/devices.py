@@ -70,13 +70,6 @@ def fast_precisions(device: torch.device) -> list[str]:
     return [name for name, there in present.items() if there] + ["fp32"]
 
 
-def choose_precision(name: str, device: torch.device) -> str:
-    fast = fast_precisions(device)
-    if name in ("fp8", "int8") and name not in fast:
-        raise RiseError(f"{describe(device)} has no {name} products; it has {', '.join(fast)}")
-    return fast[0] if name == "auto" else name
-
-
 def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]

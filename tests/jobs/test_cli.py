@@ -93,7 +93,7 @@ def test_info_checks_the_kernels(capsys, monkeypatch):
     assert main(["info"]) == 1
     said = capsys.readouterr().out
     assert "diffuse   WRONG RESULT" in said
-    assert "backbone  WRONG RESULT" in said or fast_precisions(torch.device("cpu")) == ["fp32"]
+    assert ("int8      FAILED" in said) == ("int8" in fast_precisions(torch.device("cpu")))
 
 
 def test_a_closed_pipe_is_no_error():

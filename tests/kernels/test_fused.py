@@ -6,8 +6,9 @@ import pytest
 import torch
 from torch.nn import functional
 
-from rise_fast.backbone import at_precision, fused
+from rise_fast.backbone import fused
 from rise_fast.backbone.fused import FP8
+from rise_fast.backbone.precisions import LARGEST_ERROR, at_precision, fault_in
 from rise_fast.devices import fast_precisions
 from rise_fast.ops.transformer import attention_to_fp8, to_fp8
 from tests.helpers import busy_network, plain_attention, plain_product
@@ -72,6 +73,11 @@ def test_the_fp8_network_follows_the_fp32_one(device):
     network, pixels = busy_network()
     found = at_precision(copy.deepcopy(network), "fp8", device)(pixels.to(device))
     assert functional.cosine_similarity(found.float().cpu(), network(pixels), dim=-1).min() > 0.99
+
+
+def test_fp8_passes_its_trial_with_room_to_spare(device, monkeypatch):
+    monkeypatch.setattr("rise_fast.backbone.precisions.LARGEST_ERROR", LARGEST_ERROR / 2)
+    assert fault_in("fp8", device) is None
 
 
 def test_the_worst_token_stays_within_fp8(device):

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from rise_fast.backbone import at_precision
+from rise_fast.backbone.precisions import at_precision
 from rise_fast.ops.transformer import Scaled, attention, token_pass
 from tests.helpers import busy_network, plain_attention
 

@@ -69,5 +69,5 @@ def test_product(device, dtype, step):
 
 def test_a_refusal_names_a_way_out(device):
     out = torch.empty(77, 48, device=device, dtype=torch.float16)
-    with pytest.raises(RiseError, match=r"cublasLtMatmul failed: \w.*precision fp16"):
+    with pytest.raises(RiseError, match=r"cublasLtMatmul failed: \w.*Precision fp32"):
         cublas.fused_product(*operands(device, FP8, 7), out)

@@ -3,23 +3,17 @@
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import cast
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from rise_fast.backbone import onnx_runtime
 from rise_fast.backbone.checkpoint import Checkpoint, Identity
-from rise_fast.backbone.fused import FP8, FusedBlock, carrier_of
-from rise_fast.backbone.network import Block, VisionTransformer
-from rise_fast.backbone.quantised import QuantisedBlocks
-from rise_fast.devices import FLOAT_FORMATS, choose_precision, fast_precisions
+from rise_fast.backbone.precisions import at_precision, choose_precision
 from rise_fast.graphs import Graphed
 from rise_fast.settings import StrPath
 
 __all__ = ["Backbone", "Identity"]
-
-FORMATS = FLOAT_FORMATS | {"fp8": FP8, "int8": torch.int8}
 
 
 class Backbone:
@@ -58,21 +52,3 @@ class Backbone:
         if self.runtime == "onnx":
             return onnx_runtime.cached_export(source, self.precision).session(self.device)
         return Graphed(at_precision(source.network(self.device), self.precision, self.device))
-
-
-def at_precision(
-    network: VisionTransformer, precision: str, device: torch.device
-) -> VisionTransformer:
-    dtype, plain = FORMATS[precision], cast(list[Block], list(network.blocks.children()))
-    blocks: nn.Module
-    if dtype == torch.int8:
-        carrier = torch.bfloat16 if "bf16" in fast_precisions(device) else torch.float32
-        blocks = QuantisedBlocks(plain, carrier)
-    elif dtype == FP8 or (device.type == "cuda" and dtype != torch.float32):
-        carrier = carrier_of(dtype)
-        blocks = nn.Sequential(*(FusedBlock(block.to(device), dtype) for block in plain))
-    else:
-        return network.to(device, dtype)
-    network.blocks = nn.Identity()
-    network.to(device, carrier).blocks = blocks
-    return network

@@ -7,8 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rise_fast import __version__, _native, ops
-from rise_fast.backbone import at_precision
-from rise_fast.backbone.network import Architecture, VisionTransformer
+from rise_fast.backbone.precisions import fault_in
 from rise_fast.devices import cuda_obstacle, describe, fast_precisions
 from rise_fast.errors import RiseError
 from rise_fast.ops.backend import cpu_level
@@ -36,18 +35,6 @@ def _vote(features: Tensor, square: Tensor) -> Tensor:
     return ops.vote(ops.make_views(features), (features[square], features[~square]), 9)
 
 
-def _backbone(_: Tensor, square: Tensor) -> Tensor:
-    """The square, wherever the device's default precision agrees with fp32."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        network = VisionTransformer(Architecture(128, 2, 2, 128, SIDE // GRID), GRID)
-    network.requires_grad_(False).embed.weight.div_(8)  # so that the blocks decide the result
-    pixels, device = _picture(square), square.device
-    expected = network(pixels.cpu()).to(device)
-    found = at_precision(network, fast_precisions(device)[0], device)(pixels)
-    return square & (torch.cosine_similarity(found.float(), expected, dim=-1) > 0.99)
-
-
 def _pasted(_: Tensor, square: Tensor) -> Tensor:
     whole = torch.tensor([[0.0, 0, 1, 1]], device=square.device)
     return ops.paste((~square).float(), square.float(), whole, GRID, 1.0)
@@ -64,12 +51,11 @@ CHECKS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "crop": lambda _, square: ops.crop([*_picture(square)], None, GRID)[..., 0] / 200,
     "paste": _pasted,
     "smooth": lambda _, square: ops.smooth(_picture(square), square.float())[:, ::2, ::2],
-    "backbone": _backbone,
 }
 
 
 def check_kernels(device: torch.device) -> dict[str, str]:
-    """For each kernel, "ok" or what went wrong."""
+    """For each kernel, and the backbone in each precision below fp32, "ok" or what went wrong."""
     features, square = _planted(device)
     verdicts = {}
     for name, check in CHECKS.items():
@@ -78,6 +64,9 @@ def check_kernels(device: torch.device) -> dict[str, str]:
             verdicts[name] = "ok" if right else "WRONG RESULT"
         except (RuntimeError, RiseError) as error:
             verdicts[name] = f"FAILED: {error}"
+    for precision in fast_precisions(device)[:-1]:
+        fault = fault_in(precision, device)
+        verdicts[precision] = f"FAILED: {fault}" if fault else "ok"
     return verdicts
 
 

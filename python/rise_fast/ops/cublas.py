@@ -110,4 +110,4 @@ def _call(name: str, *arguments: Any) -> None:
         cause = _library().cublasLtGetStatusString(status).decode()
         if status == ALLOCATION_FAILED:
             raise torch.OutOfMemoryError(cause)
-        raise RiseError(f"cublasLt{name} failed: {cause}. Try precision fp16, or else fp32")
+        raise RiseError(f"cublasLt{name} failed: {cause}. Precision fp32 does not use it")
