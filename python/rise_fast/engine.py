@@ -15,7 +15,8 @@ from torch import Tensor
 from rise_fast.concurrency import batches, core_count, map_ahead
 from rise_fast.devices import computing_in, describe
 from rise_fast.errors import ImageError, RiseError
-from rise_fast.inputs.pictures import Images, Picture, Source, read_picture, sources_of
+from rise_fast.inputs.pictures import Picture, read_picture
+from rise_fast.inputs.sources import Images, Source, sources_of
 from rise_fast.progress import track
 from rise_fast.recipes.base import Maps, Scene
 from rise_fast.result import Result

@@ -16,7 +16,8 @@ from rise_fast.engine import Engine, OnError, report_failure
 from rise_fast.errors import ImageError, RiseError, RiseWarning
 from rise_fast.inputs.guides import Guides
 from rise_fast.inputs.listing import sample
-from rise_fast.inputs.pictures import Images, Picture, Source, sources_of
+from rise_fast.inputs.pictures import Picture
+from rise_fast.inputs.sources import Images, Source, sources_of
 from rise_fast.library import Library
 from rise_fast.progress import track
 from rise_fast.recipes.base import Maps, Scene
@@ -195,7 +196,7 @@ class _Survey:
 
         def leave_out(source: Source, error: ImageError) -> None:
             failures.append(error)
-            self.sources = [other for other in self.sources if other.name != source.name]
+            self.sources = [other for other in self.sources if other != source]
             report_failure(source, error, self.on_error)
 
         running = self.runner(step, sources, arguments, leave_out)

@@ -10,7 +10,8 @@ from PIL import Image
 
 from rise_fast import ops
 from rise_fast.drawing import overlay
-from rise_fast.inputs.pictures import Source, read_picture
+from rise_fast.inputs.pictures import read_picture
+from rise_fast.inputs.sources import Source
 
 CUT = 0.5
 

@@ -5,12 +5,12 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageSequence
 
 from rise_fast import ImageError, Labeler, Library, RiseError
 from rise_fast.backbone import Backbone
-from rise_fast.inputs.pictures import sources_of
-from tests.helpers import blob, iou, write_tiny_backbone
+from rise_fast.inputs.sources import sources_of
+from tests.helpers import blob, iou, write_photos, write_tiny_backbone
 
 PICTURES, TRUTHS = zip(*map(blob, range(8)), strict=True)
 
@@ -68,6 +68,69 @@ def test_a_bad_picture_raises_or_is_reported(fitted, bad):
     failed = []
     results = fitted.predict([bad, PICTURES[0]], lambda source, _: failed.append(source.name))
     assert (failed, [result.name for result in results]) == (["0"], ["1"])
+
+
+def in_one_buffer(convert, _):
+    buffer = np.array(PICTURES[0])
+    for picture in PICTURES:
+        buffer[:] = picture
+        yield convert(buffer)
+
+
+def each_closed_again(photos):
+    for path in sorted(photos.iterdir()):
+        with Image.open(path) as picture:
+            yield picture
+
+
+def as_frames(photos):
+    first, *others = (picture.copy() for picture in PICTURES)
+    first.save(photos / "stack.tif", save_all=True, append_images=others)
+    return ImageSequence.Iterator(Image.open(photos / "stack.tif"))
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [
+        partial(in_one_buffer, np.asarray),
+        partial(in_one_buffer, torch.from_numpy),
+        each_closed_again,
+        as_frames,
+    ],
+)
+def test_a_stream_may_reuse_or_close_what_it_gave(quick, tmp_path, stream):
+    photos = write_photos(tmp_path / "photos", len(PICTURES))
+    expected, found = (Labeler(**quick).fit(given) for given in (PICTURES, stream(photos)))
+    assert found.library.digest == expected.library.digest
+    for one, other in zip(expected.predict(PICTURES), found.predict(stream(photos)), strict=True):
+        assert np.array_equal(one.probability, other.probability)
+
+
+@pytest.mark.parametrize("kind", [list, iter])
+def test_an_image_that_cannot_be_loaded_costs_only_itself(fitted, photos, kind):
+    with Image.open(photos / "000.png") as closed:
+        pass
+    failed = []
+    results = fitted.predict(kind([closed, PICTURES[0]]), lambda _, error: failed.append(error))
+    assert [result.name for result in results] == ["1"]
+    assert [error.name for error in failed if "closed" in error.cause] == ["image 0"]
+
+
+def test_an_unloaded_image_may_come_twice(fitted, tmp_path):
+    blob(0, (1600, 1200))[0].save(path := tmp_path / "slow.png", compress_level=1)
+    (expected,) = fitted.predict(path)
+    for result in fitted.predict([Image.open(path)] * 2):
+        assert np.array_equal(result.mask, expected.mask)
+
+
+def test_a_bad_file_leaves_its_namesakes_in_the_fit(tiny, tmp_path):
+    paths = [write_photos(tmp_path / str(number), 1) / "000.png" for number in range(3)]
+    paths[1].write_bytes(b"damaged")
+    failed = []
+    labeler = Labeler(backbone=tiny, without=["head"])
+    labeler.fit(paths, lambda source, _: failed.append(source.path))
+    assert failed == [str(paths[1])]
+    assert iou(labeler.predict(paths[0])[0].mask, TRUTHS[0]) > 0.8
 
 
 @pytest.mark.parametrize(("cache_gb", "views"), [(None, 8 * 6), (0, 8 * 7)])

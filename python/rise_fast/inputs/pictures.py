@@ -1,11 +1,8 @@
 """Pictures from files, Pillow images, arrays and tensors, in the one form that recipes take."""
 
 import hashlib
-import os
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,20 +11,11 @@ from torch import Tensor
 
 from rise_fast.errors import ImageError
 from rise_fast.inputs.decoding import opened, to_bytes, to_rgb, upright
-from rise_fast.inputs.listing import Entry, Listing, describe_file
+from rise_fast.inputs.listing import Entry
+from rise_fast.inputs.sources import InMemory, Source, loaded_copy
 
 # A large photograph is halved while its shorter side keeps this many pixels: twice the backbone's.
 WORKING_SIDE = 952
-
-Images = Any  # a folder, list file or picture; or many paths, Pillow images, arrays or tensors
-
-
-class InMemory(NamedTuple):
-    name: str
-    image: Any
-
-
-Source = Entry | InMemory
 
 
 @dataclass(frozen=True)
@@ -46,37 +34,15 @@ class Picture:
         return self.size, hashlib.sha256(self.pixels.cpu().numpy().data).digest()
 
 
-def sources_of(images: Images) -> Iterable[Source]:
-    """What `images` holds, unread. Pictures in memory are named by their place."""
-    if isinstance(images, str | os.PathLike):
-        return Listing(images)
-    if isinstance(images, Listing):
-        return images
-    single = isinstance(images, Image.Image | Entry | InMemory)
-    if single or getattr(images, "ndim", None) in (2, 3):
-        images = [images]
-    if not isinstance(images, Iterable):
-        raise ImageError(type(images).__name__, "it is not a folder, a picture or a list of them")
-    return _named(images)
-
-
-def _named(images: Iterable[Any]) -> Iterator[Source]:
-    for place, image in enumerate(images):
-        if isinstance(image, Entry | InMemory):
-            yield image
-        elif isinstance(image, str | os.PathLike):
-            yield describe_file(str(Path(image).absolute()), Path(image).name)
-        else:
-            yield InMemory(str(place), image)
-
-
 def read_picture(source: Source, least_side: int = WORKING_SIDE) -> Picture:
     if isinstance(source, Entry):
         with opened(source.path) as image:
             return _decode(image, source.name, least_side, source)
+    if isinstance(source.image, ImageError):
+        raise source.image
     try:
         if isinstance(source.image, Image.Image):
-            return _decode(source.image.copy(), source.name, least_side)
+            return _decode(loaded_copy(source.image, source.name), source.name, least_side)
         return _from_array(source, least_side)
     except (OSError, TypeError, ValueError) as error:
         raise ImageError(f"image {source.name}", str(error)) from error

@@ -20,7 +20,7 @@ from rise_fast.concurrency import core_count
 from rise_fast.engine import OnError, report_failure
 from rise_fast.errors import RiseError, import_extra
 from rise_fast.inputs.listing import Entry
-from rise_fast.inputs.pictures import Source
+from rise_fast.inputs.sources import Source
 from rise_fast.jobs.outcomes import outcomes_of
 from rise_fast.labeler import Labeler
 from rise_fast.library import Library

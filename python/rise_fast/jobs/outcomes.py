@@ -8,7 +8,7 @@ from rise_fast.concurrency import map_ahead
 from rise_fast.engine import Engine
 from rise_fast.errors import ImageError
 from rise_fast.inputs.listing import Entry
-from rise_fast.inputs.pictures import Source
+from rise_fast.inputs.sources import Source
 from rise_fast.result import Result
 from rise_fast.runs.encoding import Outcome, failed, labelled
 
