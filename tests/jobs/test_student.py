@@ -134,6 +134,25 @@ def test_validation_chooses_only_when_asked(labelled, tmp_path, monkeypatch, kee
     )
 
 
+def test_a_bad_validation_file_costs_only_itself(labelled, tmp_path):
+    photos = shutil.copytree(labelled[0], tmp_path / "photos")
+    options = SMALL | {"validation_images": photos, "validation_masks": labelled[1], "epochs": 1}
+    (photos / "002.png").write_bytes(b"damaged")
+    summary = rise_fast.train(*labelled, tmp_path / "out", **options)
+    assert (summary.labelled, list(summary.failures)) == (6, [str(photos / "002.png")])
+    board = EventAccumulator(str(tmp_path / "out/tensorboard")).Reload()
+    assert len(board.Scalars("validation/s_measure")) == 1
+    for path in photos.iterdir():
+        path.write_bytes(b"damaged")
+    with pytest.raises(RiseError, match=r"no validation pair can be read: .*000\.png"):
+        rise_fast.train(*labelled, tmp_path / "other", **options)
+
+
+def test_a_run_does_not_pass_for_a_shorter_one(labelled, trained):
+    with pytest.raises(RiseError, match="has had 40 epochs"):
+        rise_fast.train(*labelled, trained, **SMALL, epochs=39, decay_epoch=30)
+
+
 def test_pairing_names_the_unpaired_and_drops_the_unsure(labelled, tmp_path):
     photos = write_photos(shutil.copytree(labelled[0], tmp_path / "more"), 1, first=50)
     run = shutil.copytree(labelled[1], tmp_path / "run")

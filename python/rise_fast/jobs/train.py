@@ -14,7 +14,7 @@ import torch
 from torch import distributed
 
 from rise_fast.devices import choose_device
-from rise_fast.errors import RiseError, RiseWarning, some_of
+from rise_fast.errors import ImageError, RiseError, RiseWarning, some_of
 from rise_fast.inputs.listing import Listing, stem_key
 from rise_fast.jobs.evaluate import list_masks
 from rise_fast.jobs.summary import Summary
@@ -23,7 +23,7 @@ from rise_fast.runs.folder import RunFolder, try_lock
 from rise_fast.settings import StrPath, TrainSettings
 from rise_fast.storage import checksum
 from rise_fast.student.network import SINetV2
-from rise_fast.student.samples import Pair, Samples
+from rise_fast.student.samples import Pair, Samples, unreadable
 from rise_fast.student.scribe import CHECKPOINT, CHECKPOINT_NAME, Scribe
 from rise_fast.student.trainer import Trainer
 from rise_fast.student.weights import FILE_NAME, save_student
@@ -40,9 +40,7 @@ def train(
     """
     started, settings, folder = time.perf_counter(), TrainSettings(**options), Path(out)
     pairs = pair_up(images, masks, settings.min_confidence)
-    validation = []
-    if settings.validation_images and settings.validation_masks:
-        validation = pair_up(settings.validation_images, settings.validation_masks)
+    validation, unusable = _validation(settings)
     with ExitStack() as stack:
         stack.enter_context(torch.random.fork_rng(devices=[]))
         stack.enter_context(torch.inference_mode(False))  # which also switches gradients on
@@ -54,11 +52,18 @@ def train(
             stack.enter_context(_claimed(folder))
         identity = _identity(settings, pairs)
         tensors, done = _read_checkpoint(folder, identity)
+        if done["epoch"] > settings.epochs:
+            raise RiseError(
+                f"{folder} has had {done['epoch']} epochs, and cannot go back to "
+                f"{settings.epochs}. Ask for as many or more, or choose another folder"
+            )
 
         torch.default_generator.manual_seed(settings.seed)
         network = SINetV2(settings.encoder, pretrained=not (tensors or settings.random_encoder))
         samples = Samples(pairs[rank::ranks], settings.side, device, progress and leads)
         summary = _count_samples(samples, ranks)
+        for error in unusable:
+            summary.add_failure(error.name, error.cause)
         trainer = Trainer(network, samples, summary.labelled, settings, device)
         if tensors:
             trainer.restore(tensors)
@@ -103,6 +108,17 @@ def pair_up(images: StrPath, masks: StrPath, least_confidence: float = 0) -> lis
         if not pairs:
             raise RiseError(f"no mask in {masks} has a confidence of {least_confidence} or more")
     return pairs
+
+
+def _validation(settings: TrainSettings) -> tuple[list[Pair], list[ImageError]]:
+    """The pairs to score, and the faults of the others, which would else end the first epoch."""
+    if not (settings.validation_images and settings.validation_masks):
+        return [], []
+    pairs = pair_up(settings.validation_images, settings.validation_masks)
+    faults = unreadable(pairs, settings.side)
+    if len(faults) == len(pairs):
+        raise RiseError(f"no validation pair can be read: {some_of(faults.values())}")
+    return [pair for pair in pairs if pair not in faults], list(faults.values())
 
 
 @contextmanager

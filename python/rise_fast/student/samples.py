@@ -55,6 +55,11 @@ class Samples:
         return self._samples[indices].to(self._device), self._sizes[indices].to(self._device)
 
 
+def unreadable(pairs: Sequence[Pair], side: int) -> dict[Pair, ImageError]:
+    outcomes = zip(pairs, map_ahead(lambda pair: _decode(pair, side), pairs), strict=True)
+    return {pair: outcome for pair, outcome in outcomes if isinstance(outcome, ImageError)}
+
+
 def _decode(pair: Pair, side: int) -> tuple[np.ndarray, tuple[int, int]] | ImageError:
     try:
         picture = read_picture(pair.picture, least_side=2 * side)
