@@ -99,7 +99,7 @@ class Settings:
         nargs="+",
     )
     sam: StrPath | None = option(
-        None, "redraw masks with this SAM, such as facebook/sam-vit-base", metavar="MODEL"
+        None, "redraw masks with this SAM: sam-vit-base, a hub id or a folder", metavar="MODEL"
     )
     search: str = option(
         "exact", "faiss is approximate, and pays on huge libraries", choices=("exact", "faiss")

@@ -1,16 +1,18 @@
 import json
 import re
+from unittest.mock import Mock
 
 import pytest
 from PIL import Image
 
 import rise_fast
-from rise_fast import RiseWarning
+from rise_fast import RiseError, RiseWarning
+from rise_fast.cli import main
 from rise_fast.comparison import measuring
 from rise_fast.comparison.presenting import table
 from rise_fast.errors import WeightsError
 from rise_fast.refine import sam
-from tests.helpers import blob
+from tests.helpers import blob, contents
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +30,7 @@ def truth(tmp_path):
 
 def test_a_recipe_beside_the_users_own_labeller(photos, truth, tiny, tmp_path):
     files = {"json": tmp_path / "figures.json", "plot": tmp_path / "plot.png"}
-    own = {"$red^$": lambda picture: picture[..., 0] > 130}
+    own = {"$red^$": red}
     rise_fast.bench(
         photos,
         labellers=own,
@@ -51,18 +53,52 @@ def test_a_recipe_beside_the_users_own_labeller(photos, truth, tiny, tmp_path):
     assert Image.open(files["plot"]).format == "PNG"
 
 
+def red(picture):
+    return picture[..., 0] > 130
+
+
+def misspelt(picture):
+    return picture.rad
+
+
+def test_a_labeller_that_fails_costs_only_its_row(photos, tmp_path, capsys):
+    bad, good = (f"{__name__}:{name}" for name in ("misspelt", "red"))
+    line = ["bench", str(photos), "-q", "--only", "--labeller", bad]
+    assert main([*line, "--labeller", good, "--json", str(tmp_path / "figures.json")]) == 3
+    comparison, said = json.loads((tmp_path / "figures.json").read_text()), capsys.readouterr()
+    assert (list(comparison["labellers"]), list(comparison["failed"])) == ([good], [bad])
+    assert f"Not measured: {bad}" in said.out
+    assert "AttributeError in test_bench.py, line" in said.err
+    assert main(line) == 1
+
+
+@pytest.mark.parametrize(
+    ("option", "name", "words"),
+    [
+        ("plot", "plot.doc", "cannot draw .*plot.doc"),
+        ("json", "taken/figures.json", "cannot write .*figures.json"),
+        ("json", "taken", "will not overwrite"),
+        ("truth", "truth", "give the pictures"),
+    ],
+)
+def test_a_bad_option_is_refused_before_measuring(tmp_path, option, name, words):
+    (tmp_path / "taken").write_text("the user's")
+    own = {"own": Mock()}
+    with pytest.raises(RiseError, match=words):
+        rise_fast.bench(labellers=own, only=[], limit=1, **{option: tmp_path / name})
+    assert not own["own"].called
+    assert contents(tmp_path) == {"taken": b"the user's"}
+
+
 def test_peak_memory_leaves_out_what_an_earlier_labeller_freed(photos):
     kept = []
-
-    def frugal(picture):
-        return picture[..., 0] > 130
 
     def greedy(picture):
         blocks = [b"x" * (60_000 + index) for index in range(5000)]
         kept[:] = blocks[::100]  # so that the heap cannot simply shrink
-        return frugal(picture)
+        return red(picture)
 
-    own = {"before": frugal, "greedy": greedy, "after": frugal}
+    own = {"before": red, "greedy": greedy, "after": red}
     rows = rise_fast.bench(photos, labellers=own, only=[], limit=1)["labellers"]
     assert rows["after"]["peak_memory_gb"] < rows["before"]["peak_memory_gb"] + 0.1
 

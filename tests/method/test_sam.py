@@ -16,7 +16,7 @@ from tests.helpers import blob, iou
 def test_sam_sharpens_a_mask(quick):
     picture, truth = blob(0, (400, 240))
     plain = Labeler(**quick).fit(picture)
-    (sharp,) = Labeler(library=plain.library, sam="facebook/sam-vit-base").predict(picture)
+    (sharp,) = Labeler(library=plain.library, sam="sam-vit-base").predict(picture)
     assert iou(sharp.mask, truth) > max(0.97, iou(plain.predict(picture)[0].mask, truth))
 
 

@@ -101,8 +101,9 @@ def bench(**arguments: Any) -> int:
     from rise_fast.comparison.presenting import table
 
     own = {name: _import_function(name) for name in arguments.pop("labeller", ())}
-    print(table(rise_fast.bench(labellers=own, **arguments)))
-    return DONE
+    comparison = rise_fast.bench(labellers=own, **arguments)
+    print(table(comparison))
+    return SOME_FAILED if comparison["failed"] else DONE
 
 
 def _import_function(name: str) -> Callable[..., Any]:

@@ -15,7 +15,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "rise-fast",
         description="Segmentation masks from unlabelled photographs.",
-        epilog="Exit status: 0 done, 1 error, 2 wrong usage, 3 some files failed, 130 interrupted.",
+        epilog="Exit status: 0 done, 1 error, 2 wrong usage, 3 some items failed, 130 interrupted.",
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

@@ -47,8 +47,8 @@ def built_in(settings: BenchSettings, pictures: Pictures) -> dict[str, Maker]:
     def recipe(name: str, with_sam: bool, random: bool) -> Contender:
         backbone = str(settings.backbone or RECIPES[name].defaults["backbone"])
         options: dict[str, Any] = {"recipe": name, "device": settings.device, "cache_gb": 0}
-        options["backbone"] = RANDOM + backbone if random else backbone
-        options["sam"] = _sam_name("sam-vit-base", random) if with_sam else None
+        options["backbone"] = _weights(backbone, random)
+        options["sam"] = _weights("sam-vit-base", random) if with_sam else None
         labeler = Labeler(library=libraries.get((name, random)), **options)
         if (name, random) not in libraries:
             libraries[name, random] = labeler.fit(pictures).library
@@ -87,8 +87,8 @@ def _student(settings: BenchSettings, _: bool) -> Contender:
     return _from_engine(student, settings.student is not None, _name_of(student.dtype))
 
 
-def _sam_name(name: str, random: bool) -> str:
-    return RANDOM + name if random else f"facebook/{name}"
+def _weights(name: str, random: bool) -> str:
+    return RANDOM + name if random else name
 
 
 def _name_of(dtype: torch.dtype) -> str:
@@ -97,7 +97,7 @@ def _name_of(dtype: torch.dtype) -> str:
 
 def _sam_alone(settings: BenchSettings, name: str, prompt: str, random: bool) -> Contender:
     """No label may come from the truth, so the box is the picture's middle."""
-    model, clock = sam.Sam(_sam_name(name, random), choose_device(settings.device)), Stopwatch()
+    model, clock = sam.Sam(_weights(name, random), choose_device(settings.device)), Stopwatch()
     steps = (torch.arange(settings.grid) + 0.5) / settings.grid
     grid = torch.cartesian_prod(steps, steps)[:, None].split(POINTS_AT_ONCE)
     middle = torch.tensor([[0.2, 0.2, 0.8, 0.8]])

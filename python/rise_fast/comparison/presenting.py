@@ -4,7 +4,7 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-from rise_fast.errors import import_extra
+from rise_fast.errors import RiseError, import_extra
 from rise_fast.storage import replacing
 
 SAM_NOTE = (
@@ -43,7 +43,16 @@ def table(comparison: dict[str, Any]) -> str:
     text += ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
     if any(row["random_weights"] for row in comparison["labellers"].values()):
         text += ["", "* Timed with random weights, so no quality is shown."]
+    if comparison["failed"]:
+        text += ["", f"Not measured: {', '.join(comparison['failed'])}."]
     return "\n".join([*text, "", SAM_NOTE])
+
+
+def plot_format(path: Path) -> str:
+    canvas = import_extra("matplotlib.backend_bases", "bench").FigureCanvasBase
+    if (kind := path.suffix[1:].lower() or "png") not in canvas.get_supported_filetypes():
+        raise RiseError(f"cannot draw {path}: choose a suffix such as .png, .svg or .pdf")
+    return kind
 
 
 def plot(comparison: dict[str, Any], path: Path) -> None:
@@ -65,4 +74,4 @@ def plot(comparison: dict[str, Any], path: Path) -> None:
     )
     axes.set_title(f"{comparison['images']} images on {comparison['device']}")
     with replacing(path) as file:
-        figure.savefig(file, format=path.suffix[1:] or "png", dpi=130)
+        figure.savefig(file, format=plot_format(path), dpi=130)

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import traceback
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -12,7 +13,7 @@ import torch
 
 from rise_fast.comparison.contenders import Contender, Maker, built_in, from_function
 from rise_fast.comparison.measuring import measure
-from rise_fast.comparison.presenting import plot
+from rise_fast.comparison.presenting import plot, plot_format
 from rise_fast.devices import choose_device, describe
 from rise_fast.errors import RiseError, RiseWarning, WeightsError, import_extra
 from rise_fast.inputs.listing import Listing, sample
@@ -33,15 +34,12 @@ def bench(
 ) -> dict[str, Any]:
     """Compares labellers on `images`, or on generated scenes. `options` are `BenchSettings`.
 
-    Each of your own `labellers` takes (height, width, 3) RGB bytes and returns a mask.
+    Each of your own `labellers` takes (height, width, 3) RGB bytes and returns a mask. One that
+    fails costs only its own row, and is named in `failed`.
     """
     settings = BenchSettings(**options)
     device = choose_device(settings.device)
-    for path in (settings.json, settings.plot):
-        if path and Path(path).exists():
-            raise RiseError(f"will not overwrite {path}")
-    if settings.plot:
-        import_extra("matplotlib", "bench")
+    _check_outputs(settings)
     pictures, truths = _pictures(images, settings)
     makers = built_in(settings, pictures)
     if unknown := set(settings.only or ()) - set(makers):
@@ -56,12 +54,23 @@ def bench(
             import_extra(module, "bench")
     chosen |= {name: from_function(function) for name, function in (labellers or {}).items()}
 
-    rows = {}
+    rows, failed = {}, {}
     for name, make in track(chosen.items(), "Measuring", len(chosen), progress, "labeller"):
-        rows[name] = measure(_made(name, make, settings.random_weights), pictures, truths, device)
+        try:
+            rows[name] = measure(_made(name, make, settings), pictures, truths, device)
+        except Exception as error:  # the user's own code, or a model that does not fit in memory
+            failed[name] = str(error) if isinstance(error, RiseError) else _located(error)
+            warnings.warn(f"{name} was not measured: {failed[name]}", RiseWarning, stacklevel=2)
         gc.collect()
         torch.cuda.empty_cache()  # or the next would size its batches to what this one left
-    comparison = {"device": describe(device), "images": len(pictures), "labellers": rows}
+    if failed and not rows:
+        raise RiseError("no labeller could be measured")
+    comparison = {
+        "device": describe(device),
+        "images": len(pictures),
+        "labellers": rows,
+        "failed": failed,
+    }
     if settings.json:
         with replacing(Path(settings.json)) as file:
             file.write(json.dumps(comparison, indent=2).encode())
@@ -70,9 +79,26 @@ def bench(
     return comparison
 
 
-def _made(name: str, make: Maker, random: bool) -> Contender:
+def _check_outputs(settings: BenchSettings) -> None:
+    """Before the measuring, which may take an hour."""
+    if settings.plot:
+        plot_format(Path(settings.plot))
+    for path in map(Path, filter(None, (settings.json, settings.plot))):
+        if path.exists():
+            raise RiseError(f"will not overwrite {path}")
+        with replacing(path):
+            pass
+        path.unlink()
+
+
+def _located(error: Exception) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} in {Path(frame.filename).name}, line {frame.lineno}: {error}"
+
+
+def _made(name: str, make: Maker, settings: BenchSettings) -> Contender:
     try:
-        return make(random)
+        return make(settings.random_weights)
     except WeightsError as error:
         warnings.warn(f"{name} is timed with random weights: {error}", RiseWarning, stacklevel=3)
         return make(True)
@@ -82,6 +108,8 @@ def _pictures(
     images: StrPath | None, settings: BenchSettings
 ) -> tuple[list[np.ndarray], list[np.ndarray] | None]:
     if images is None:
+        if settings.truth is not None:
+            raise RiseError(f"give the pictures that the masks in {settings.truth} belong to")
         scenes = [make_scene(seed, (1024, 683)) for seed in range(settings.limit)]
         return [np.array(picture) for picture, _ in scenes], [
             np.array(mask) > 0 for _, mask in scenes

@@ -5,6 +5,7 @@ camouflaged object anew, so it is also given points in the part, and the soft ma
 """
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -130,6 +131,8 @@ def _load(name: str) -> Any:
             "global_attn_indexes": list(range(depth // 4 - 1, depth, depth // 4)),
         }
         return transformers.SamModel(transformers.SamConfig(vision_config=vision))
+    if name in SHAPES and not Path(name).is_dir():
+        name = f"facebook/{name}"
     transformers.logging.disable_progress_bar()
     try:
         model, loading = transformers.SamModel.from_pretrained(name, output_loading_info=True)
