@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -15,9 +16,9 @@ from rise_fast.devices import choose_device, computing_in, free_memory
 from rise_fast.engine import Engine, OnError, report_failure
 from rise_fast.errors import ImageError, RiseError, RiseWarning
 from rise_fast.inputs.guides import Guides
-from rise_fast.inputs.listing import sample
+from rise_fast.inputs.listing import Named, sample
 from rise_fast.inputs.pictures import Picture
-from rise_fast.inputs.sources import Images, Source, sources_of
+from rise_fast.inputs.sources import Images, Source, is_streamed, sources_of
 from rise_fast.library import Library
 from rise_fast.progress import track
 from rise_fast.recipes.base import Maps, Scene
@@ -60,6 +61,7 @@ class Labeler(Engine):
             SamRefiner(str(settings.sam), device, settings.precision) if settings.sam else None
         )
         self._library: Library | None = None
+        self._sampled: dict[str, int] = {}  # each name's place in the last fit
         if given is not None:
             self.library = given
 
@@ -109,7 +111,28 @@ class Labeler(Engine):
                 replace(fitted, backbone=self.backbone.identity, settings=recorded, survey=account)
             )
             on_failure.pop_all()
+        self._sampled = {source.name: place for place, source in enumerate(survey.sources)}
         return self
+
+    def kept_first(self, sources: Iterable[Named]) -> Iterator[Named]:
+        """Those whose features fitting kept, then the others. `sources` is gone through twice.
+
+        Mixed, they would give the backbone batches of every size, and a GPU makes a plan and a
+        graph for each.
+        """
+        sampled = self._sampled if self._embed.kept_bytes else {}
+        if sampled:
+            kept = (source for source in sources if source.name in sampled)
+            yield from sorted(kept, key=lambda source: sampled[source.name])
+        yield from (source for source in sources if source.name not in sampled)
+
+    def predict(self, images: Images, on_error: OnError = None) -> list[Result]:
+        if is_streamed(images):  # to list it would hold up the first picture until the last
+            return super().predict(images, on_error)
+        sources = [copy(source) for source in sources_of(images)]  # one object for each place
+        places = {id(source): place for place, source in enumerate(sources)}
+        results = super().predict(list(self.kept_first(sources)), on_error)
+        return sorted(results, key=lambda result: places[id(result.source)])
 
     def run_step(
         self, step: str, sources: Sequence[Source], arguments: tuple[Any, ...], on_error: OnError

@@ -68,6 +68,13 @@ def test_kept_features_leave_the_backbone_whole_batches(
     assert backbone_calls == [4] * 8
     assert all(iou(read(out / f"masks/{n:03}.png"), blob(n)[1]) > 0.6 for n in range(16))
 
+    backbone_calls.clear()
+    labeler = Labeler(backbone=tiny, device=gpu, batch_size=4, fit_images=8).fit(photos)
+    results = labeler.predict(photos)
+    assert backbone_calls == [4] * 8
+    assert [result.name for result in results] == [f"{n:03}.png" for n in range(16)]
+    assert all(iou(result.mask, blob(n)[1]) > 0.6 for n, result in enumerate(results))
+
 
 def test_replayed_steps_train_as_plain_ones(pretended_gpus, tmp_path, monkeypatch):
     """A real GPU's gradients are not reproducible."""

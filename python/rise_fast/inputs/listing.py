@@ -133,13 +133,6 @@ def sample(entries: Iterable[Named], count: int, seed: int) -> list[Named]:
     return heapq.nsmallest(count, entries, key=lambda entry: name_hash(entry.name, seed))
 
 
-def sample_first(entries: Iterable[Entry], count: int, seed: int) -> Iterator[Entry]:
-    """`sample`, and then all the others. It goes through `entries` twice."""
-    chosen = dict.fromkeys(sample(entries, count, seed))
-    yield from chosen
-    yield from (entry for entry in entries if entry not in chosen)
-
-
 def _find(source: Path, skip: set[str]) -> tuple[Path, Iterable[str]]:
     if stat.S_ISDIR(source.stat().st_mode):
         root = source.resolve()

@@ -11,7 +11,7 @@ from rise_fast.concurrency import map_ahead
 from rise_fast.devices import describe
 from rise_fast.engine import Engine
 from rise_fast.errors import RiseError
-from rise_fast.inputs.listing import RUN_OUTPUTS, Entry, Listing, sample_first
+from rise_fast.inputs.listing import RUN_OUTPUTS, Listing
 from rise_fast.jobs.cluster import Cluster
 from rise_fast.jobs.outcomes import outcomes_of
 from rise_fast.jobs.summary import Summary
@@ -65,18 +65,14 @@ def label(
             join_run(writer, settings, (*FITTING_SETTINGS, "coarse_masks") if given else ())
             stored = join_library(folder, given)
         cluster = stack.enter_context(Cluster(ray, ray_workers, labeler, options)) if ray else None
-        entries: Iterable[Entry] = writer.pending
         if stored is None:
             # Failures are recorded when labelling meets them again.
             labeler.fit(listing, lambda *_: None, cluster.run_step if cluster else None)
             store_library(folder, labeler.library)
-            # Mixed with the rest, kept features would give the backbone batches of every size,
-            # and a GPU makes a plan and a graph for each.
-            entries = sample_first(entries, labeler.settings.fit_images or 1, labeler.settings.seed)
         elif given is None:
             labeler.library = stored
         make = cluster.outcomes if cluster else lambda *arguments: outcomes_of(labeler, *arguments)
-        summary = _fill(writer, labeler, make(entries, soft))
+        summary = _fill(writer, labeler, make(labeler.kept_first(writer.pending), soft))
     summary.device = "Ray" if ray else describe(labeler.device)
     return _finish(writer, labeler, summary, labeler.library.survey, started)
 
