@@ -9,6 +9,7 @@ from statistics import median
 from typing import Any
 
 import torch
+from PIL import Image
 
 from rise_fast.backbone.checkpoint import SHAPES
 from rise_fast.concurrency import map_ahead
@@ -73,6 +74,13 @@ def row(*cells: Any) -> None:
     print("|", " | ".join(text), "|", flush=True)
 
 
+def photograph(seed: int, size: tuple[int, int]) -> Image.Image:
+    """A generated scene, with its creature tinted so that even random weights find it."""
+    picture, mask = make_scene(seed, size)
+    picture.paste("magenta", mask=mask.point(lambda level: level // 2))
+    return picture
+
+
 def photo_folder(folder: Path, count: int, size: tuple[int, int] = (1024, 683)) -> Path:
     """JPEG files of generated scenes. Beyond the first few they are links to those."""
     folder.mkdir(parents=True)
@@ -80,7 +88,7 @@ def photo_folder(folder: Path, count: int, size: tuple[int, int] = (1024, 683)) 
     paths = [folder / f"{index:07}.jpg" for index in range(count)]
     list(
         map_ahead(
-            lambda seed: make_scene(seed, size)[0].save(paths[seed], quality=92), range(distinct)
+            lambda seed: photograph(seed, size).save(paths[seed], quality=92), range(distinct)
         )
     )
     for index in range(distinct, count):

@@ -17,11 +17,11 @@ from benchmarks.common import (
     label_seconds,
     milliseconds,
     photo_folder,
+    photograph,
     random_backbone,
     row,
     table,
 )
-from rise_fast.scenes import make_scene
 
 SMALL, LARGE = (1024, 683), (4000, 3000)
 
@@ -50,7 +50,7 @@ def baseline(kind: str, backbone: str, number: int, outs: Iterator[Path]) -> Non
 
 
 def latency(backbone: str) -> None:
-    pictures = [np.array(make_scene(seed, SMALL)[0]) for seed in range(8)]
+    pictures = [np.array(photograph(seed, SMALL)) for seed in range(8)]
     labeler = rise_fast.Labeler(backbone=backbone, cache_gb=0).fit(pictures)
     table("latency", "ms")
     row("one picture, refined", milliseconds(lambda: labeler.predict(pictures[0])[0].mask))
