@@ -7,6 +7,8 @@ from PIL import Image
 
 import rise_fast
 from rise_fast import RiseError, RiseWarning
+from rise_fast.backbone import checkpoint
+from rise_fast.backbone.network import Architecture
 from rise_fast.cli import main
 from rise_fast.comparison import measuring
 from rise_fast.comparison.presenting import table
@@ -88,6 +90,27 @@ def test_a_bad_option_is_refused_before_measuring(tmp_path, option, name, words)
         rise_fast.bench(labellers=own, only=[], limit=1, **{option: tmp_path / name})
     assert not own["own"].called
     assert contents(tmp_path) == {"taken": b"the user's"}
+
+
+def test_random_weights_do_all_of_a_recipes_work(monkeypatch):
+    monkeypatch.setitem(checkpoint.SHAPES, "dinov2-base", Architecture(64, 1, 1, 64))
+    monkeypatch.setitem(sam.SHAPES, "sam-vit-base", (16, 4, 1))
+    only = ["refined", "refined+sam"]
+    embed = Mock(wraps=sam.Sam.embed)
+    monkeypatch.setattr(sam.Sam, "embed", lambda *given: embed(*given))
+    rows = rise_fast.bench(only=only, limit=2, random_weights=True)["labellers"]
+    assert all({"backbone", "vote", "refine"} <= rows[name]["stage_ms"].keys() for name in only)
+    assert embed.call_count >= 4  # the warm-up, both pictures, and one for the latency
+
+
+def test_a_recipe_that_finds_no_object_is_not_timed(tiny, tmp_path):
+    Image.new("RGB", (90, 60), "grey").save(tmp_path / "plain.png")
+    with pytest.warns(RiseWarning):
+        comparison = rise_fast.bench(
+            tmp_path, labellers={"red": red}, only=["refined"], backbone=tiny
+        )
+    assert list(comparison["labellers"]) == ["red"]
+    assert "no object" in comparison["failed"]["refined"]
 
 
 def test_peak_memory_leaves_out_what_an_earlier_labeller_freed(photos):

@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from rise_fast import ops
 from rise_fast.devices import choose_device
 from rise_fast.engine import Engine
+from rise_fast.errors import RiseError
 from rise_fast.inputs.masks import FOREGROUND_ABOVE, as_mask, fitted_to
 from rise_fast.labeler import Labeler
 from rise_fast.library import Library
 from rise_fast.recipes import RECIPES
+from rise_fast.recipes.refined import MOST_EXAMPLES
 from rise_fast.refine import sam
 from rise_fast.settings import RANDOM, BenchSettings
 from rise_fast.stopwatch import Stopwatch
@@ -49,9 +52,13 @@ def built_in(settings: BenchSettings, pictures: Pictures) -> dict[str, Maker]:
         options: dict[str, Any] = {"recipe": name, "device": settings.device, "cache_gb": 0}
         options["backbone"] = _weights(backbone, random)
         options["sam"] = _weights("sam-vit-base", random) if with_sam else None
+        options["coarse_masks"] = _brighter_part if random else None
         labeler = Labeler(library=libraries.get((name, random)), **options)
         if (name, random) not in libraries:
-            libraries[name, random] = labeler.fit(pictures).library
+            examples = pictures[:MOST_EXAMPLES] if random else pictures
+            libraries[name, random] = labeler.fit(examples).library
+        if not len(labeler.library.foreground):
+            raise RiseError("it finds no object in these pictures, and so would skip its work")
         return _from_engine(labeler, not random, labeler.backbone.precision)
 
     makers: dict[str, Maker] = {}
@@ -62,6 +69,12 @@ def built_in(settings: BenchSettings, pictures: Pictures) -> dict[str, Maker]:
         for prompt in ("box", "grid"):
             makers[f"{name}/{prompt}"] = partial(_sam_alone, settings, name, prompt)
     return makers
+
+
+def _brighter_part(picture: Image.Image) -> np.ndarray:
+    """An object that random weights can learn. Without one, a recipe and SAM have less to do."""
+    grey = np.asarray(picture.convert("L"))
+    return grey > grey.mean()
 
 
 def from_function(function: Callable[[np.ndarray], Any]) -> Maker:
