@@ -127,7 +127,8 @@ class Labeler(Engine):
         yield from (source for source in sources if source.name not in sampled)
 
     def predict(self, images: Images, on_error: OnError = None) -> list[Result]:
-        if is_streamed(images):  # to list it would hold up the first picture until the last
+        # To list a stream would hold up its first picture until the last.
+        if not self._embed.kept_bytes or is_streamed(images):
             return super().predict(images, on_error)
         sources = [copy(source) for source in sources_of(images)]  # one object for each place
         places = {id(source): place for place, source in enumerate(sources)}

@@ -57,7 +57,9 @@ def bench(
     rows, failed = {}, {}
     for name, make in track(chosen.items(), "Measuring", len(chosen), progress, "labeller"):
         try:
-            rows[name] = measure(_made(name, make, settings), pictures, truths, device)
+            rows[name] = measure(
+                _made(name, make, settings.random_weights), pictures, truths, device
+            )
         except Exception as error:  # the user's own code, or a model that does not fit in memory
             failed[name] = str(error) if isinstance(error, RiseError) else _located(error)
             warnings.warn(f"{name} was not measured: {failed[name]}", RiseWarning, stacklevel=2)
@@ -96,9 +98,9 @@ def _located(error: Exception) -> str:
     return f"{type(error).__name__} in {Path(frame.filename).name}, line {frame.lineno}: {error}"
 
 
-def _made(name: str, make: Maker, settings: BenchSettings) -> Contender:
+def _made(name: str, make: Maker, random: bool) -> Contender:
     try:
-        return make(settings.random_weights)
+        return make(random)
     except WeightsError as error:
         warnings.warn(f"{name} is timed with random weights: {error}", RiseWarning, stacklevel=3)
         return make(True)
