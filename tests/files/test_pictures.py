@@ -9,13 +9,11 @@ from PIL import Image
 
 from rise_fast import ImageError
 from rise_fast.inputs.listing import describe_file
-from rise_fast.inputs.masks import fitted_to, read_mask
 from rise_fast.inputs.pictures import read_picture
 from tests.helpers import blob
 
 CLEAN = blob(0)[0].resize((16, 12)).resize((160, 120), Image.Resampling.BICUBIC)
 GREY = CLEAN.convert("L")
-MASK = blob(0)[1]
 UNDO_ORIENTATION = {2: 0, 3: 3, 4: 1, 5: 5, 6: 2, 7: 6, 8: 4}  # to values of Image.Transpose
 
 
@@ -100,40 +98,3 @@ def test_a_truncated_file_is_named(tmp_path_factory, suffix, share):
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(ImageError, match=f"cut{suffix}: ."):
         picture_of(path)
-
-
-def paletted(colours):
-    image = Image.fromarray(MASK.astype(np.uint8))
-    image.putpalette(colours)
-    return image
-
-
-@pytest.mark.parametrize(
-    ("name", "image"),
-    {
-        "bits.png": Image.fromarray(MASK),
-        "ones.png": Image.fromarray(MASK.astype(np.uint8)),
-        "deep ones.png": Image.fromarray(MASK.astype(np.uint16)),
-        "deep.png": Image.fromarray(MASK * np.uint16(65535)),
-        "soft.png": Image.fromarray(np.where(MASK, 200, 60).astype(np.uint8)),
-        "lossy.jpg": Image.fromarray(MASK).convert("RGB"),
-        "red.png": Image.fromarray(MASK[..., None] * np.uint8([255, 0, 0])),
-        "class colour.png": Image.fromarray(MASK[..., None] * np.uint8([128, 0, 0])),
-        "opaque.png": Image.fromarray(MASK).convert("RGBA"),
-        "layer.png": Image.fromarray(MASK[..., None] * np.uint8([0, 0, 0, 255])),
-        "voc.png": paletted([0, 0, 0, 128, 0, 0]),
-        "viridis.png": paletted([68, 1, 84, 253, 231, 37]),
-        "white first.png": Image.fromarray(MASK).convert("RGB").quantize(),
-    }.items(),
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_masks_however_they_were_saved(tmp_path, name, image):
-    image.save(tmp_path / name)
-    assert np.array_equal(read_mask(tmp_path / name) > 128, MASK)
-
-
-def test_a_mask_may_be_a_few_pixels_off_but_not_turned():
-    mask = MASK * np.uint8(255)
-    assert fitted_to(mask[1:, 3:], MASK.shape, "a.png").shape == MASK.shape
-    with pytest.raises(ImageError, match=r"a\.png: it is 120 x 160"):
-        fitted_to(mask.T, MASK.shape, "a.png")

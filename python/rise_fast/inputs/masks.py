@@ -10,6 +10,8 @@ from rise_fast.errors import ImageError
 from rise_fast.inputs.decoding import eight_bit, opened, to_bytes, upright
 
 FOREGROUND_ABOVE = 128
+CLASS_LEVELS = 8  # of brightness, in all 256 colours of Pascal VOC's palette
+OUTLINE = 255  # Pascal VOC's number for the pixels around each object
 # How far a mask's proportions may lie from its picture's, beyond a few pixels.
 ASPECT_TOLERANCE = 0.03
 
@@ -30,23 +32,63 @@ def as_mask(mask: Any) -> np.ndarray:
 
 def _strength(image: Image.Image, lossy: bool) -> np.ndarray:
     if image.mode == "P":
-        indices = np.asarray(image)
         colours = np.asarray(image.convert("RGB"))
-        # In a coloured palette, as in Pascal VOC, black is the background and the rest are classes.
+        # A coloured palette that shows no black, as a colour map's, has the background first.
         if (colours != colours[..., :1]).any() and not (colours == 0).all(2).any():
-            return np.where(indices > 0, np.uint8(255), np.uint8(0))
-    image = eight_bit(image)
-    if image.mode in ("L", "1") and not image.has_transparency_data:
-        values = np.asarray(image.convert("L"))
+            return _all_but_zero(np.asarray(image))
+    shown = eight_bit(image)
+    if shown.mode in ("L", "1") and not shown.has_transparency_data:
+        values = np.asarray(shown.convert("L"))
     else:
-        red, green, blue, alpha = map(np.asarray, image.convert("RGBA").split())
+        red, green, blue, alpha = map(np.asarray, shown.convert("RGBA").split())
         values = np.maximum(np.maximum(red, green), blue)
         if alpha.min() < alpha.max():  # painted on a transparent layer, or cut out
             return alpha
-        coloured = (red != green) | (green != blue)
-        if not lossy and coloured.any() and values.max() <= FOREGROUND_ABOVE:
-            values = np.minimum(values, 1)  # a class colour, such as (128, 0, 0)
-    return values * np.uint8(255) if values.max() == 1 else values
+        if not lossy and ((red != green) | (green != blue)).any() and _are_class_colours(values):
+            return _all_but_zero(values)
+    peak = values.max()
+    numbers = np.asarray(image) if image.mode.startswith("I") else values
+    if not lossy and peak <= FOREGROUND_ABOVE and _are_numbered_regions(numbers):
+        return _all_but_zero(numbers)
+    if not lossy and peak == OUTLINE and _are_outlined_regions(values):
+        return _all_but_zero(values)
+    return _all_but_zero(values) if peak == 1 else values
+
+
+def _all_but_zero(values: np.ndarray) -> np.ndarray:
+    return (values > 0) * np.uint8(255)
+
+
+def _are_class_colours(brightness: np.ndarray) -> bool:
+    """Flat colours on black, such as Pascal VOC's (128, 0, 0), and not one colour's soft edge."""
+    levels = np.flatnonzero(Image.fromarray(brightness).histogram())
+    return bool(levels[-1] <= FOREGROUND_ABOVE or (levels[0] == 0 and len(levels) <= CLASS_LEVELS))
+
+
+def _are_numbered_regions(values: np.ndarray) -> bool:
+    """Classes and instances rise straight from the background. A faint soft map climbs by steps."""
+    if values.max() <= 1:  # a plain mask, which needs no search for edges
+        return False
+    lower, higher = _edges(values)
+    outlines = higher[lower == 0]
+    # The last class may lie wholly within another.
+    return bool(2 * len(outlines) > len(higher) and higher.max() - outlines.max() <= 1)
+
+
+def _are_outlined_regions(values: np.ndarray) -> bool:
+    """The outline parts numbers from the background. A trimap has its grey on the outside."""
+    if not 0 < (values * (values != OUTLINE)).max() <= FOREGROUND_ABOVE:
+        return False
+    lower, higher = _edges(values)
+    beside_outline = lower[higher == OUTLINE]
+    inner, outer = (beside_outline > 0).sum(), (beside_outline == 0).sum()
+    return bool(min(inner, outer) > (higher != OUTLINE).sum())
+
+
+def _edges(values: np.ndarray) -> np.ndarray:
+    """The lower and the higher value of all neighbouring pixels that differ."""
+    neighbours = (values[1:], values[:-1]), (values[:, 1:], values[:, :-1])
+    return np.sort(np.hstack([np.stack(pair)[:, pair[0] != pair[1]] for pair in neighbours]), 0)
 
 
 def fitted_to(mask: np.ndarray, size: tuple[int, int], name: object) -> np.ndarray:

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from scipy import ndimage
+
+from rise_fast import ImageError
+from rise_fast.inputs.masks import as_mask, fitted_to, read_mask
+from tests.helpers import blob
+
+MASK = blob(0)[1]
+NESTED = MASK.astype(np.uint8) + ndimage.binary_erosion(MASK, iterations=3)
+HALVES = (MASK * (1 + (np.arange(160) > 80))).astype(np.uint8)
+VOC = [0, 0, 0, 224, 224, 192, 128, 0, 0]
+
+
+def paletted(colours, indices=MASK):
+    image = Image.fromarray(indices.astype(np.uint8))
+    image.putpalette(colours)
+    return image
+
+
+@pytest.mark.parametrize(
+    ("name", "image"),
+    {
+        "bits.png": Image.fromarray(MASK),
+        "ones.png": Image.fromarray(MASK.astype(np.uint8)),
+        "deep ones.png": Image.fromarray(MASK.astype(np.uint16)),
+        "deep.png": Image.fromarray(MASK * np.uint16(65535)),
+        "soft.png": Image.fromarray(np.where(MASK, 200, 60).astype(np.uint8)),
+        "lossy.jpg": Image.fromarray(MASK).convert("RGB"),
+        "red.png": Image.fromarray(MASK[..., None] * np.uint8([255, 0, 0])),
+        "class colour.png": Image.fromarray(MASK[..., None] * np.uint8([128, 0, 0])),
+        "opaque.png": Image.fromarray(MASK).convert("RGBA"),
+        "layer.png": Image.fromarray(MASK[..., None] * np.uint8([0, 0, 0, 255])),
+        "voc.png": paletted([0, 0, 0, 128, 0, 0]),
+        "voc with its outline.png": paletted(VOC, NESTED),
+        "the same in RGB.png": paletted(VOC, NESTED).convert("RGB"),
+        "viridis in RGB.png": paletted([68, 1, 84, 253, 231, 37]).convert("RGB"),
+        "classes.png": Image.fromarray(NESTED),
+        "classes in RGB.png": Image.fromarray(NESTED).convert("RGB"),
+        "one grey.png": Image.fromarray(MASK * np.uint8(100)),
+        "instances.png": Image.fromarray(HALVES * np.uint8(7)),
+        "deep instances.png": Image.fromarray(HALVES * np.uint16(100) + MASK * np.uint16(60)),
+        "viridis.png": paletted([68, 1, 84, 253, 231, 37]),
+        "white first.png": Image.fromarray(MASK).convert("RGB").quantize(),
+    }.items(),
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_masks_however_they_were_saved(tmp_path, name, image):
+    image.save(tmp_path / name)
+    assert np.array_equal(read_mask(tmp_path / name) > 128, MASK)
+
+
+@given(st.integers(3, 255), st.floats(1, 12), st.sampled_from(["grey", "red", "framed"]))
+def test_a_soft_map_stays_as_it_is(peak, blur, kind):
+    soft = ndimage.gaussian_filter(MASK * 1.0, blur)
+    if kind == "framed":
+        soft[:, :80] = 0
+    soft = (soft * (peak if kind == "grey" else max(peak, 129)) / soft.max()).round()
+    soft = soft.astype(np.uint8)
+    image = Image.fromarray(soft[..., None] * np.uint8([1, 0, 0]) if kind == "red" else soft)
+    assert np.array_equal(as_mask(image), soft)
+
+
+@pytest.mark.parametrize("level", [0, 255])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 5), (4, 3)])
+def test_a_plain_mask_stays_plain(shape, level):
+    assert (as_mask(np.full(shape, level, np.uint8)) == level).all()
+
+
+def test_a_mask_may_be_a_few_pixels_off_but_not_turned():
+    mask = MASK * np.uint8(255)
+    assert fitted_to(mask[1:, 3:], MASK.shape, "a.png").shape == MASK.shape
+    with pytest.raises(ImageError, match=r"a\.png: it is 120 x 160"):
+        fitted_to(mask.T, MASK.shape, "a.png")
+
+
+@pytest.mark.parametrize(("ring", "core", "read"), [(255, 15, (255, 255)), (128, 255, (128, 255))])
+def test_a_grey_outline_is_filled_and_a_trimap_is_not(ring, core, read):
+    def drawn(ring, core):
+        return np.pad(np.pad(np.full((9, 14), core, np.uint8), 2, constant_values=ring), 5)
+
+    assert np.array_equal(as_mask(drawn(ring, core)), drawn(*read))
