@@ -1,5 +1,6 @@
 import ipaddress
 import subprocess
+import sys
 import time
 
 import psutil
@@ -62,3 +63,22 @@ def test_the_refined_recipe_fits_on_ray(photos, tiny, tmp_path):
     rise_fast.label(photos, tmp_path / "alone", backbone=tiny)
     for path in (tmp_path / "alone/masks").iterdir():
         assert iou(read(path), read(tmp_path / "ray/masks" / path.name)) > 0.99
+
+
+WARNS_ON_WORKERS = """
+import sys, warnings, numpy, rise_fast
+
+def red(picture):
+    warnings.warn("the red is faint", rise_fast.RiseWarning)
+    return numpy.array(picture)[..., 0] > 128
+
+warnings.simplefilter("always")
+photos, library, tiny = sys.argv[1:]
+rise_fast.fit(photos, library, ray="local", recipe="rise", backbone=tiny, coarse_masks=red)
+"""
+
+
+def test_a_workers_warning_reaches_the_user_once(photos, tiny, tmp_path):
+    command = [sys.executable, "-c", WARNS_ON_WORKERS, photos, tmp_path / "library", tiny]
+    said = subprocess.run(command, check=True, timeout=300, capture_output=True, text=True).stderr
+    assert said.count("on a Ray worker, the red is faint") == 1

@@ -6,11 +6,12 @@ and encoded masks, and only the process that started the job writes the run fold
 
 import logging
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from math import inf
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 from unittest.mock import patch
 
 import numpy as np
@@ -18,7 +19,7 @@ import torch
 
 from rise_fast.concurrency import core_count
 from rise_fast.engine import OnError, report_failure
-from rise_fast.errors import RiseError, import_extra
+from rise_fast.errors import RiseError, RiseWarning, import_extra
 from rise_fast.inputs.listing import Entry
 from rise_fast.inputs.sources import Source
 from rise_fast.jobs.outcomes import outcomes_of
@@ -63,6 +64,14 @@ def _column(content: Any) -> dict[str, np.ndarray]:
     return {"parcel": np.array([Parcel(content)], object)}
 
 
+class Reply(NamedTuple):
+    outcomes: list[Any]
+    failures: list[Any]
+    seconds: dict[str, float]
+    warnings: list[str]
+    """Nobody reads a worker's own output."""
+
+
 class Worker:
     """Runs `step` of fitting, or labels where that is None."""
 
@@ -81,19 +90,21 @@ class Worker:
         except RiseError as error:  # the user's to read, without Ray's traceback
             return _column(RiseError(str(error)))
 
-    def _work(self, entries: list[Entry]) -> tuple[list[Any], list[Any], dict[str, float]]:
+    def _work(self, entries: list[Entry]) -> Reply:
         if self.labeler is None:
             library = self.arguments[0] if self.step is None else None
             self.labeler = Labeler(library=library, **self.options)
         failures: list[Any] = []
-        if self.step is None:
-            outcomes = list(outcomes_of(self.labeler, entries, self.arguments[1]))
-        else:
-            running = self.labeler.run_step(
-                self.step, entries, self.arguments, lambda *failure: failures.append(failure)
-            )
-            outcomes = list(running)
-        return outcomes, failures, self.labeler.clock.take()
+        with warnings.catch_warnings(record=True, action="always", category=RiseWarning) as caught:
+            if self.step is None:
+                outcomes = list(outcomes_of(self.labeler, entries, self.arguments[1]))
+            else:
+                running = self.labeler.run_step(
+                    self.step, entries, self.arguments, lambda *failure: failures.append(failure)
+                )
+                outcomes = list(running)
+        ours = [str(warning.message) for warning in caught or () if warning.category is RiseWarning]
+        return Reply(outcomes, failures, self.labeler.clock.take(), ours)
 
 
 class Cluster:
@@ -107,6 +118,7 @@ class Cluster:
         self._address, self._workers, self._driver = address, workers, driver
         self._options = options | {"backbone": driver.backbone.identity.name, "cache_gb": 0}
         self._options["recipe"] = driver.settings.recipe
+        self._warned: set[str] = set()
 
     def __enter__(self) -> Self:
         self._started = connect(self._address)
@@ -135,18 +147,18 @@ class Cluster:
         self, step: str, sources: Sequence[Source], arguments: tuple[Any, ...], on_error: OnError
     ) -> Iterator[Any]:
         """As `Labeler.run_step`."""
-        for outcomes, failures in self._map(sources, step, arguments):
-            yield from outcomes
-            for source, error in failures:
+        for reply in self._map(sources, step, arguments):
+            yield from reply.outcomes
+            for source, error in reply.failures:
                 report_failure(source, error, on_error)
 
     def outcomes(self, entries: Iterable[Entry], soft: bool) -> Iterator[Outcome]:
-        for outcomes, _ in self._map(entries, None, (self._driver.library, soft)):
-            yield from outcomes
+        for reply in self._map(entries, None, (self._driver.library, soft)):
+            yield from reply.outcomes
 
     def _map(
         self, sources: Iterable[Source], step: str | None, arguments: tuple[Any, ...]
-    ) -> Iterator[tuple[list[Any], list[Any]]]:
+    ) -> Iterator[Reply]:
         portable = tuple(
             item.to("cpu") if isinstance(item, Library) else item for item in arguments
         )
@@ -168,8 +180,14 @@ class Cluster:
                 **self._share,
             )
             for row in mapped.iter_rows():
-                if isinstance(content := row["parcel"].content, RiseError):
-                    raise content
-                outcomes, failures, seconds = content
-                self._driver.clock.add(seconds)
-                yield outcomes, failures
+                yield self._received(row["parcel"].content)
+
+    def _received(self, reply: Reply | RiseError) -> Reply:
+        if isinstance(reply, RiseError):
+            raise reply
+        self._driver.clock.add(reply.seconds)
+        for message in reply.warnings:
+            if message not in self._warned:
+                self._warned.add(message)
+                warnings.warn(f"on a Ray worker, {message}", RiseWarning, stacklevel=2)
+        return reply
