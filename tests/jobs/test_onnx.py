@@ -18,11 +18,17 @@ def exported(tiny, tmp_path_factory):
     return path
 
 
-def test_the_batch_is_dynamic_and_no_local_path_leaks(exported):
+def test_the_batch_is_dynamic_and_no_local_path_leaks(tiny, exported):
     pixels = np.zeros((3, 476, 476, 3), np.uint8)
     (features,) = onnxruntime.InferenceSession(exported).run(["features"], {"pixels": pixels})
     assert features.shape == (3, 34, 34, 64)
     assert b"rise_fast/backbone" not in exported.read_bytes()
+    assert bytes(tiny.parent) not in exported.read_bytes()
+
+
+def test_an_export_may_have_any_name(exported, tmp_path):
+    (tmp_path / "backbone").hardlink_to(exported)
+    assert Labeler(backbone=tmp_path / "backbone").backbone.runtime == "onnx"
 
 
 @pytest.mark.parametrize("how", ["own file", "exported on demand", "fp16"])

@@ -79,6 +79,8 @@ def test_a_student_does_not_write_into_a_labellers_run(trained, labelled):
 
 def test_the_student_exports(trained, tmp_path):
     assert rise_fast.export_onnx(tmp_path / "student.onnx", model=trained) < 1e-4
+    with pytest.raises(RiseError, match=r"student\.onnx is an export"):
+        rise_fast.Student(tmp_path / "student.onnx")
 
 
 def test_a_killed_run_ends_as_an_unbroken_one(labelled, tmp_path):

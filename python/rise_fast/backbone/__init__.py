@@ -23,7 +23,7 @@ class Backbone:
         self, name: StrPath, device: torch.device, precision: str = "auto", runtime: str = "torch"
     ) -> None:
         self.device = device
-        exported = Path(name).suffix.lower() == ".onnx"
+        exported = Path(name).is_file() or Path(name).suffix.lower() == ".onnx"
         self._source = onnx_runtime.Exported(Path(name)) if exported else Checkpoint(str(name))
         self.identity = self._source.identity
         self.runtime = "onnx" if exported else runtime

@@ -33,10 +33,11 @@ class Exported:
 
 
 def export(checkpoint: Checkpoint, precision: str, path: Path) -> float:
-    details = {"backbone": asdict(checkpoint.identity), "precision": precision}
-    side = checkpoint.identity.side
+    # The file is made to be passed on, so it does not say where the weights lay.
+    identity = replace(checkpoint.identity, name=Path(checkpoint.identity.name).name)
+    details = {"backbone": asdict(identity), "precision": precision}
     return onnx_files.export(
-        checkpoint.network(), side, FORMATS[precision], "features", details, path
+        checkpoint.network(), identity.side, FORMATS[precision], "features", details, path
     )
 
 

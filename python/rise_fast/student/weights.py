@@ -40,6 +40,8 @@ def save_student(network: SINetV2, side: int, path: Path) -> None:
 def load_student(path: Path) -> tuple[SINetV2, int]:
     """The network, and the side of the pictures that it takes. `path` may be a training folder."""
     path = path / FILE_NAME if path.is_dir() else path
+    if path.suffix.lower() == ".onnx":
+        raise RiseError(f"{path} is an export, for other runtimes. Give the student's own folder")
     if path.suffix == ".safetensors":
         weights, details = FORMAT.load(path)
     else:
