@@ -3,6 +3,7 @@ import re
 from unittest.mock import Mock
 
 import pytest
+import torch
 from PIL import Image
 
 import rise_fast
@@ -101,6 +102,21 @@ def test_random_weights_do_all_of_a_recipes_work(monkeypatch):
     rows = rise_fast.bench(only=only, limit=2, random_weights=True)["labellers"]
     assert all({"backbone", "vote", "refine"} <= rows[name]["stage_ms"].keys() for name in only)
     assert embed.call_count >= 4  # the warm-up, both pictures, and one for the latency
+
+
+def test_a_random_sam_is_timed_on_an_empty_mask_too(monkeypatch):
+    monkeypatch.setitem(sam.SHAPES, "sam-vit-base", (16, 4, 1))
+    refiner = sam.SamRefiner("random:sam-vit-base", torch.device("cpu"))
+    refiner.answer = Mock(wraps=refiner.answer)
+    refiner([torch.zeros(9, 9, 3)], torch.zeros(1, 9, 9), False)
+    assert refiner.answer.call_count == 1
+
+
+def test_random_weights_take_the_shape_of_a_backbone_folder(tiny):
+    options = {"only": ["refined"], "limit": 1, "random_weights": True}
+    assert rise_fast.bench(backbone=tiny, **options)["labellers"]["refined"]["random_weights"]
+    with pytest.warns(RiseWarning, match="need a backbone folder"), pytest.raises(RiseError):
+        rise_fast.bench(backbone="someone/dino", **options)
 
 
 def test_a_recipe_that_finds_no_object_is_not_timed(tiny, tmp_path):

@@ -40,7 +40,7 @@ def test_a_part_is_kept_where_sam_contradicts_it(monkeypatch):
     monkeypatch.setattr(Sam, "embed", lambda _, pictures: pictures)
     monkeypatch.setattr(Sam, "answer", lambda *_: (answers, None))
     refiner = SamRefiner.__new__(SamRefiner)
-    refiner.device = torch.device("cpu")
+    refiner.name, refiner.device = "a stand-in", torch.device("cpu")
 
     expected = (answers[0] > 0).numpy()
     expected[300:400, 300:400] = True

@@ -41,11 +41,11 @@ class Identity:
 class Checkpoint:
     def __init__(self, name: str) -> None:
         self._weights: Mapping[str, Tensor] | None = None
-        if name.removeprefix(RANDOM) in SHAPES and name.startswith(RANDOM):
-            self.shape, fingerprint = SHAPES[name.removeprefix(RANDOM)], name
+        if name.startswith(RANDOM):
+            self.shape, fingerprint = _shape_offline(name.removeprefix(RANDOM)), name
         else:
             name = str(Path(name).resolve()) if Path(name).is_dir() else name
-            self.shape = _read_shape(_locate(name, ("config.json",)))
+            self.shape = _read_shape(name)
             self._weights = read_weights(_locate(name, WEIGHT_FILES))
             # The vectors tell checkpoints apart, and in fp16 they survive a change of format.
             vectors = {key: item.half() for key, item in self._weights.items() if item.ndim == 1}
@@ -113,7 +113,16 @@ def _locate(name: str, candidates: tuple[str, ...]) -> Path:
         ) from error
 
 
-def _read_shape(path: Path) -> Architecture:
+def _shape_offline(name: str) -> Architecture:
+    if Path(name).is_dir():
+        return _read_shape(name)
+    if shape := SHAPES.get(name.removeprefix("facebook/")):
+        return shape
+    raise RiseError(f"random weights need a backbone folder or {', '.join(SHAPES)}, not {name}")
+
+
+def _read_shape(name: str) -> Architecture:
+    path = _locate(name, ("config.json",))
     try:
         config = json.loads(path.read_bytes())
         kind, width = config["model_type"], config.get("hidden_size")

@@ -104,6 +104,8 @@ class SamRefiner(Sam):
         size = WORKING_SIDE, WORKING_SIDE
         redrawn = torch.stack([ops.upsample(soft, size, None, align_corners) for soft in maps])
         masks = (redrawn > 0.5).cpu().numpy()
+        if self.name.startswith(RANDOM):  # it is being timed, so no mask may be empty
+            masks[:, 0, 0] = True
         found = {index: parts for index, parts in enumerate(map(parts_of, masks)) if parts}
         if not found:
             return redrawn
