@@ -53,7 +53,8 @@ class Placement(TorchFunctionMode):
         name, options = function.__name__, dict(options or {})
         if name in ONLY_ASKS:
             return function(*arguments, **options)
-        given = tensors_in((arguments, options))
+        # A deep copy's other argument is all that it has copied so far, which is slow to search.
+        given = tensors_in(arguments[:1] if name == "__deepcopy__" else (arguments, options))
         place = place_of(given[0]) if given else CPU
         answers = {"device": place, "is_cuda": place.type == "cuda", "is_cpu": place == CPU}
         if name == "__get__" and function.__self__.__name__ in answers:

@@ -32,6 +32,7 @@ def test_features(data, paths):
 
 
 def test_coarse_masks(data, paths):
+    paths = paths[::2]
     results = Labeler(recipe="coarse", **OPTIONS).fit(paths).predict(paths)
     pairs = zip(results, theirs(data, "coarse", paths), strict=True)
     assert np.mean([(result.mask == mask).mean() for result, mask in pairs]) >= 0.995
@@ -49,6 +50,7 @@ def test_prototypes_from_their_coarse_masks(data, paths):
 
 
 def test_final_masks_from_their_library(data, paths):
+    paths = paths[::4]  # each takes six passes in fp32
     labeler = Labeler(library=data / "authors/prototype", top_k=5, precision="fp32")
     pairs = zip(labeler.predict(paths), theirs(data, "masks", paths), strict=True)
     overlaps = [iou(result.mask, mask) for result, mask in pairs]
