@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -66,6 +67,22 @@ def test_the_fingerprint_follows_the_weights(tiny, tmp_path):
     )
     original, copy, other = (Backbone(folder, CPU).identity.fingerprint for folder in folders)
     assert original == copy != other
+
+
+@pytest.mark.parametrize("make", [Path.mkdir, Path.touch])
+def test_a_run_or_a_log_may_be_named_after_its_backbone(monkeypatch, tmp_path, make):
+    monkeypatch.chdir(tmp_path)
+    make(Path("dinov2-small"))
+    assert Backbone("dinov2-small", CPU).identity.width == 384
+
+
+def test_a_local_model_comes_before_the_hubs(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    folder = write_tiny_backbone(Path("dinov2-small"))
+    assert Backbone("dinov2-small", CPU).identity.width == 64
+    (folder / "config.json").unlink()
+    with pytest.raises(RiseError, match="has no config"):
+        Backbone("dinov2-small", CPU)
 
 
 class Trap:

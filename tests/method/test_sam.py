@@ -13,7 +13,9 @@ from rise_fast.refine.sam_prompts import parts_of
 from tests.helpers import blob, iou
 
 
-def test_sam_sharpens_a_mask(quick):
+def test_sam_sharpens_a_mask(quick, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "sam-vit-base").mkdir()  # as a run folder may be named
     picture, truth = blob(0, (400, 240))
     plain = Labeler(**quick).fit(picture)
     (sharp,) = Labeler(library=plain.library, sam="sam-vit-base").predict(picture)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rise_fast.backbone import onnx_runtime
-from rise_fast.backbone.checkpoint import Checkpoint, Identity
+from rise_fast.backbone.checkpoint import Checkpoint, Identity, is_short_name
 from rise_fast.backbone.precisions import at_precision, choose_precision
 from rise_fast.graphs import Graphed
 from rise_fast.settings import StrPath
@@ -23,7 +23,8 @@ class Backbone:
         self, name: StrPath, device: torch.device, precision: str = "auto", runtime: str = "torch"
     ) -> None:
         self.device = device
-        exported = Path(name).is_file() or Path(name).suffix.lower() == ".onnx"
+        is_file = Path(name).is_file() and not is_short_name(str(name))
+        exported = is_file or Path(name).suffix.lower() == ".onnx"
         self._source = onnx_runtime.Exported(Path(name)) if exported else Checkpoint(str(name))
         self.identity = self._source.identity
         self.runtime = "onnx" if exported else runtime

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,7 @@ SHAPES = {
     "dinov2-base": Architecture(768, 12, 12, 3072),
     "dinov2-large": Architecture(1024, 24, 16, 4096),
 }
+SHORT_NAMES = r"(dinov2|dinov2-with-registers)-(small|base|large)|dino-vit[sb]16"
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 NOMINAL_SIDE = 476  # rounded to whole patches: 476 for patches of 14, 480 for 16
 
@@ -44,7 +46,7 @@ class Checkpoint:
         if name.startswith(RANDOM):
             self.shape, fingerprint = _shape_offline(name.removeprefix(RANDOM)), name
         else:
-            name = str(Path(name).resolve()) if Path(name).is_dir() else name
+            name = str(Path(name).resolve()) if _is_folder(name) else name
             self.shape = _read_shape(name)
             self._weights = read_weights(_locate(name, WEIGHT_FILES))
             # The vectors tell checkpoints apart, and in fp16 they survive a change of format.
@@ -86,8 +88,18 @@ def read_weights(path: Path) -> dict[str, Tensor]:
         raise RiseError(f"cannot read the weights in {path}: {error}") from error
 
 
+def is_short_name(name: str) -> bool:
+    """A run folder or a log may be named after its backbone, and does not stand in for it."""
+    holds_model = any(Path(name, file).is_file() for file in ("config.json", *WEIGHT_FILES))
+    return bool(re.fullmatch(SHORT_NAMES, name)) and not holds_model
+
+
+def _is_folder(name: str) -> bool:
+    return Path(name).is_dir() and not is_short_name(name)
+
+
 def _locate(name: str, candidates: tuple[str, ...]) -> Path:
-    if Path(name).is_dir():
+    if _is_folder(name):
         for candidate in candidates:
             if Path(name, candidate).is_file():
                 return Path(name, candidate)
@@ -114,7 +126,7 @@ def _locate(name: str, candidates: tuple[str, ...]) -> Path:
 
 
 def _shape_offline(name: str) -> Architecture:
-    if Path(name).is_dir():
+    if _is_folder(name):
         return _read_shape(name)
     if shape := SHAPES.get(name.removeprefix("facebook/")):
         return shape

@@ -133,7 +133,7 @@ def _load(name: str) -> Any:
             "global_attn_indexes": list(range(depth // 4 - 1, depth, depth // 4)),
         }
         return transformers.SamModel(transformers.SamConfig(vision_config=vision))
-    if name in SHAPES and not Path(name).is_dir():
+    if name in SHAPES and not Path(name, "config.json").is_file():
         name = f"facebook/{name}"
     transformers.logging.disable_progress_bar()
     try:
