@@ -16,10 +16,13 @@ using namespace rise::binding;
 static void attention(const cpu::Context& context, Capsule qkv, Capsule out) {
   const Array in(qkv, Memory::kHost);
   const int images = in.size(0), tokens = in.size(1), heads = in.size(3);
-  const int64_t count = int64_t{images} * tokens * heads * cpu::Attention::kHeadWidth;
-  submit(context,
-         cpu::Attention{in.data<BFloat>(3 * count), Array(out, Memory::kHost).data<BFloat>(count),
-                        images, tokens, heads});
+  const int64_t count = int64_t{images} * tokens * heads * cpu::kHeadWidth;
+  in.dispatch<BFloat, float>([&](auto value) {
+    using Value = decltype(value);
+    Value* results = Array(out, Memory::kHost).data<Value>(count);
+    submit(context,
+           cpu::Attention<Value>{in.data<Value>(3 * count), results, images, tokens, heads});
+  });
 }
 
 using Optional = const std::optional<py::capsule>&;

@@ -1,6 +1,7 @@
 // The CPU kernels. Each returns when its outputs are written.
 #pragma once
 
+#include "cpu/attention.h"
 #include "cpu/context.h"
 #include "cpu/token_pass.h"
 #include "shared/problems.h"
@@ -22,14 +23,7 @@ void run(const Context&, const SmoothWeights&);
 void run(const Context&, const SmoothRound&);
 template <class Raw, class Out>
 void run(const Context&, const TokenPass<Raw, Out>&);
-
-// Softmax attention with heads of 64 channels, for processors with AVX-512 BF16.
-struct Attention {
-  static constexpr int kHeadWidth = 64;
-  const BFloat* qkv;  // [images, tokens, 3, heads, kHeadWidth]
-  BFloat* out;        // [images, tokens, heads, kHeadWidth]
-  int images, tokens, heads;
-};
-void run(const Context&, const Attention&);
+void run(const Context&, const Attention<BFloat>&);  // needs AVX-512 BF16
+void run(const Context&, const Attention<float>&);   // needs AVX2, and rounds to 13 bits
 
 }  // namespace rise::cpu

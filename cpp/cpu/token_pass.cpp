@@ -1,6 +1,7 @@
 // A token's row stays in the first-level cache from the first loop to the last.
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
+#include "cpu/quantise.h"
 #include "cpu/team.h"
 
 namespace rise::cpu {
@@ -8,8 +9,7 @@ namespace {
 
 void store(float& to, float value) { to = value; }
 
-// Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
-void store(int8_t& to, float value) { to = int8_t(bit_cast<int32_t>(value + 0x1.8p23f)); }
+void store(int8_t& to, float value) { to = nearest<int8_t>(value); }
 
 void store(BFloat& to, float value) {
   const uint32_t bits = bit_cast<uint32_t>(value);
@@ -33,13 +33,6 @@ float gelu(float value) {
   return value * (value > 0 ? 1 - tail : tail);
 }
 
-// What one unit of a quantised row stands for. A row that is not finite gets NaN, so that the
-// fault is not rounded away.
-float quantisation_scale(float largest) {
-  if (!(largest < INFINITY)) return NAN;
-  return largest > 1e-30f ? largest / 127 : 1;
-}
-
 void add_and_normalise(float* row, float* stream, int width, float eps) {
   const Team team;
   const float mean = team.sum(width, [&](int c) { return stream[c] += row[c]; }) / width;
@@ -47,14 +40,6 @@ void add_and_normalise(float* row, float* stream, int width, float eps) {
       team.sum(width, [&](int c) { return (stream[c] - mean) * (stream[c] - mean); });
   const float scale = 1 / sqrtf(squares / width + eps);
   for (int c = 0; c < width; ++c) row[c] = (stream[c] - mean) * scale;
-}
-
-// As integers, magnitudes order as floats do and NaN ranks highest.
-float largest_magnitude(const float* row, int width) {
-  int32_t largest = 0;
-  for (int c = 0; c < width; ++c)
-    largest = std::max(largest, bit_cast<int32_t>(row[c]) & INT32_MAX);
-  return bit_cast<float>(largest);
 }
 
 }  // namespace
@@ -79,7 +64,7 @@ void run(const Context& context, const TokenPass<Raw, Out>& problem) {
       }
       float factor = 1;
       if (pass.out_scales) {
-        pass.out_scales[token] = quantisation_scale(largest_magnitude(row, width));
+        pass.out_scales[token] = quantisation_scale(largest_magnitude(row, width), INT8_MAX);
         factor = 1 / pass.out_scales[token];
       }
       Out* out = pass.out + token * width;

@@ -8,8 +8,7 @@ import torch
 
 from rise_fast import _native
 from rise_fast.errors import RiseError, RiseWarning
-from rise_fast.ops.backend import NO_CUDA_KERNELS
-from rise_fast.ops.transformer import cpu_features
+from rise_fast.ops.backend import NO_CUDA_KERNELS, cpu_features
 
 OLDEST_GPU = (7, 5)
 FLOAT_FORMATS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
@@ -66,7 +65,7 @@ def fast_precisions(device: torch.device) -> list[str]:
         capability = torch.cuda.get_device_capability(device)
         present = {"fp8": capability >= (8, 9), "fp16": True, "bf16": capability >= (8, 0)}
     else:
-        present = {"int8": "vnni" in cpu_features(), "bf16": "bf16" in cpu_features()}
+        present = {"int8": "avx2" in cpu_features(), "bf16": "bf16" in cpu_features()}
     return [name for name, there in present.items() if there] + ["fp32"]
 
 

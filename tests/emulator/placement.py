@@ -28,6 +28,8 @@ def tensors_in(nested):
 
 def place_of(tensor):
     with without_placement():
+        if tensor.is_mkldnn:  # packed weights, which have no storage
+            return CPU
         return getattr(tensor.untyped_storage(), "place", tensor.device)
 
 

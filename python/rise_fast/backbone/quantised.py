@@ -11,19 +11,19 @@ import torch
 from torch import Tensor, nn
 
 from rise_fast.backbone.network import Block
-from rise_fast.ops.transformer import Scaled, attention, token_pass
+from rise_fast.ops.products import byte_product
+from rise_fast.ops.transformer import Scaled, rounded_attention, token_pass
 
 
 class QuantisedLinear(nn.Module):
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        self.scales = linear.weight.abs().amax(1).clamp_min(1e-30) / 127
-        self.weight = (linear.weight / self.scales[:, None]).round().to(torch.int8)
+        self.product, self.scales = byte_product(linear.weight)
         self.bias = linear.bias
 
     def forward(self, rows: Scaled, dtype: torch.dtype = torch.int8, **steps: Any) -> Scaled:
         """The product, finished by `token_pass` with these `steps`."""
-        raw = torch._int_mm(rows.values, self.weight.T)
+        raw = self.product(rows.values)
         return token_pass(Scaled(raw, rows.scales), self.scales, self.bias, dtype, **steps)
 
 
@@ -38,7 +38,7 @@ class QuantisedBlock(nn.Module):
     def forward(self, normed: Scaled, stream: Tensor, unchanged: tuple[Tensor, Tensor]) -> Scaled:
         """Adds this block to `stream`, and returns it normalised for the next."""
         qkv = self.qkv(normed, self.carrier).values
-        attended = attention(qkv.view(*stream.shape[:2], 3, self.heads, -1)).flatten(0, 1)
+        attended = rounded_attention(qkv.view(*stream.shape[:2], 3, self.heads, -1)).flatten(0, 1)
         rows = token_pass(Scaled(attended.contiguous()), *unchanged, torch.int8)
         rows = self.project(rows, stream=stream, norm_eps=self.eps)
         return self.contract(self.expand(rows, gelu=True), stream=stream, norm_eps=self.eps)

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
@@ -34,6 +35,12 @@ def _lent(argument: Any) -> Any:
     if isinstance(argument, list):
         return list(map(_lent, argument))
     return to_dlpack(argument) if isinstance(argument, Tensor) else argument
+
+
+@cache
+def cpu_features() -> frozenset[str]:
+    """The processor's vector levels, and which of vnni, bf16 and amx it has."""
+    return frozenset(_native.cpu_levels() + _native.cpu_features())
 
 
 def cpu_level() -> str:

@@ -1,19 +1,43 @@
 """The plain matrix products, which torch does, and the unit rows that go into them."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 from rise_fast import _native
-from rise_fast.ops.backend import Backend
+from rise_fast.ops.backend import Backend, cpu_features
 
 
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
     """`left @ right.T + bias`, for a matrix `right`."""
-    on_onednn = left.is_cpu and left.dtype == torch.float32 and torch.backends.mkldnn.is_available()
+    # `linear` goes to MKL, which is the faster with AVX2 but leaves AVX-512 unused on AMD's chips.
+    prefers_onednn = "avx512" in cpu_features() and torch.backends.mkldnn.is_available()
+    on_onednn = prefers_onednn and left.is_cpu and left.dtype == torch.float32
     if on_onednn and left.numel() and not torch.compiler.is_exporting():
-        # `linear` goes to MKL, which runs at half of oneDNN's speed on AMD processors.
         return torch.ops.mkldnn._linear_pointwise(left, right.contiguous(), bias, "none", [], "")
     return torch.nn.functional.linear(left, right, bias)
+
+
+def byte_product(weight: Tensor) -> tuple[Callable[[Tensor], Tensor], Tensor]:
+    """Rounds `weight` by rows. Gives its exact product with int8 rows, and each row's scale."""
+    has_vnni, largest = "vnni" in cpu_features(), weight.abs().amax(1)
+    if not has_vnni:  # two neighbouring products are then added in 16 bits, and must fit
+        largest = largest.maximum((weight[:, 1:] + weight[:, :-1]).abs_().amax(1))
+    scales = largest.clamp_min(1e-30) / 127
+    rounded = (weight / scales[:, None]).round().to(torch.int8)
+    if has_vnni:
+        return lambda rows: torch._int_mm(rows, rounded.T), scales
+    packed = torch.ops.onednn.qlinear_prepack(rounded, None)
+    unscaled = torch.ones_like(scales), torch.zeros_like(scales, dtype=torch.int64)
+
+    def multiply(rows: Tensor) -> Tensor:
+        unsigned = rows.view(torch.uint8) ^ 128
+        return torch.ops.onednn.qlinear_pointwise(
+            unsigned, 1.0, 128, packed, *unscaled, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+
+    return multiply, scales
 
 
 def gram(batch: Tensor) -> Tensor:

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from rise_fast import _native
-from rise_fast.ops.backend import backend_for
+from rise_fast.ops.backend import backend_for, cpu_features, cpu_level
 
 _FASTEST_FIRST = [
     SDPBackend.CUDNN_ATTENTION,
@@ -19,23 +18,29 @@ _FASTEST_FIRST = [
 ]
 
 
-@cache
-def cpu_features() -> frozenset[str]:
-    return frozenset(_native.cpu_features())
-
-
 def attention(qkv: Tensor) -> Tensor:
     """(images, tokens, 3, heads, head width) to (images, tokens, width)."""
     # torch has a fast bf16 kernel for AMX alone; without it ours is four times as fast.
     ours = "bf16" in cpu_features() and "amx" not in cpu_features()
     if ours and qkv.is_cpu and qkv.dtype == torch.bfloat16 and qkv.shape[-1] == 64:
-        attended = qkv.new_empty((*qkv.shape[:2], qkv.shape[3] * 64))
-        backend_for(qkv).run("attention", qkv.contiguous(), attended)
-        return attended
+        return _cpu_attention(qkv)
     query, key, value = qkv.permute(2, 0, 3, 1, 4)
     with sdpa_kernel(_FASTEST_FIRST, set_priority=True) if qkv.is_cuda else nullcontext():
         attended = torch.nn.functional.scaled_dot_product_attention(query, key, value)
     return attended.transpose(1, 2).flatten(2)
+
+
+def rounded_attention(qkv: Tensor) -> Tensor:
+    """`attention` on the CPU, for a result that will be rounded to 8 bits."""
+    # With AVX-512, floats are as fast as our 16-bit integers.
+    ours = cpu_level() == "avx2" and qkv.dtype == torch.float32 and qkv.shape[-1] == 64
+    return _cpu_attention(qkv) if ours else attention(qkv)
+
+
+def _cpu_attention(qkv: Tensor) -> Tensor:
+    attended = qkv.new_empty((*qkv.shape[:2], qkv.shape[3] * 64))
+    backend_for(qkv).run("attention", qkv.contiguous(), attended)
+    return attended
 
 
 class Scaled(NamedTuple):

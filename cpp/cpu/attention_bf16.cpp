@@ -6,7 +6,6 @@
 #include <stdexcept>
 
 #include "cpu/kernels.h"
-#include "cpu/parallel.h"
 
 #ifdef __x86_64__
 // GCC 12 warns of the undefined vectors in its own header.
@@ -20,7 +19,7 @@
 namespace rise::cpu {
 namespace {
 
-constexpr int kWidth = Attention::kHeadWidth, kQueries = 6, kLanes = 16, kVectors = kWidth / kLanes;
+constexpr int kWidth = kHeadWidth, kQueries = 6, kLanes = 16, kVectors = kWidth / kLanes;
 
 struct alignas(64) Pairs {
   uint32_t values[kWidth];
@@ -66,7 +65,7 @@ RISE_BF16 __m512 power_of_two(__m512 x) {
 
 // Writes the softmax's numerators and returns their sum. `count` is a multiple of kWidth.
 RISE_BF16 float exponentiate(const float* scores, int count, BFloat* weights) {
-  constexpr float kScale = 1.44269504f / 8;  // log2(e) / sqrt(kWidth)
+  constexpr float kScale = 1.44269504f * kScoreScale;  // with log2(e)
   __m512 top = _mm512_load_ps(scores), total = {};
   for (int i = kLanes; i < count; i += kLanes) top = _mm512_max_ps(top, _mm512_load_ps(scores + i));
   const float shift = _mm512_reduce_max_ps(top) * kScale;
@@ -79,16 +78,11 @@ RISE_BF16 float exponentiate(const float* scores, int count, BFloat* weights) {
   return _mm512_reduce_add_ps(total);
 }
 
-RISE_BF16 void attend(const Attention& attention, int64_t image, int head, int first, int end) {
-  const int tokens = attention.tokens, blocks = ceil_div(tokens, kWidth), slots = blocks * kWidth;
-  const auto part = [&](int token, int which) {
-    return attention.qkv +
-           (((image * tokens + token) * 3 + which) * attention.heads + head) * kWidth;
-  };
-
+RISE_BF16 void attend(const Head<BFloat>& head) {
+  const int tokens = head.tokens, blocks = ceil_div(tokens, kWidth), slots = blocks * kWidth;
   std::vector<Pairs> keys(slots / 2), values(slots / 2);
   for (int token = 0; token < tokens; ++token) {
-    const BFloat *key = part(token, 1), *value = part(token, 2);
+    const BFloat *key = head.key(token), *value = head.value(token);
     Pairs* block = &keys[token / kWidth * kWidth / 2];
     for (int d = 0; d < kWidth / 2; ++d) {
       block[d].values[token % kWidth] = pair_of(key[2 * d], key[2 * d + 1]);
@@ -100,9 +94,9 @@ RISE_BF16 void attend(const Attention& attention, int64_t image, int head, int f
 
   std::vector<Floats> scores(kQueries * blocks);
   std::vector<BFloat> weights(kQueries * slots);
-  for (int query = first; query < end; query += kQueries) {
+  for (int query = head.first; query < head.end; query += kQueries) {
     const BFloat* left[kQueries];
-    for (int q = 0; q < kQueries; ++q) left[q] = part(std::min(query + q, end - 1), 0);
+    for (int q = 0; q < kQueries; ++q) left[q] = head.query(std::min(query + q, head.end - 1));
     for (int b = 0; b < blocks; ++b) {
       multiply_tile(left, &keys[b * kWidth / 2], kWidth / 2, &scores[b], blocks);
     }
@@ -115,9 +109,8 @@ RISE_BF16 void attend(const Attention& attention, int64_t image, int head, int f
     }
     Floats sums[kQueries];
     multiply_tile(left, values.data(), ceil_div(tokens, 2), sums, 1);
-    for (int q = 0; q < kQueries && query + q < end; ++q) {
-      BFloat* out =
-          attention.out + ((image * tokens + query + q) * attention.heads + head) * kWidth;
+    for (int q = 0; q < kQueries && query + q < head.end; ++q) {
+      BFloat* out = head.out(query + q);
       for (int c = 0; c < kWidth; c += kLanes) {
         const __m256bh rounded = _mm512_cvtneps_pbh(_mm512_load_ps(sums[q].values + c) / totals[q]);
         _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + c), (__m256i)rounded);
@@ -132,21 +125,11 @@ RISE_BF16 void attend(const Attention& attention, int64_t image, int head, int f
 
 namespace rise::cpu {
 
-void run(const Context& context, const Attention& attention) {
+void run(const Context& context, const Attention<BFloat>& attention) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512bf16")) {
-    // Heads are cut into parts only where there are too few of them for the threads.
-    const int64_t heads = int64_t{attention.images} * attention.heads;
-    const int parts = heads ? ceil_div(2 * context.threads, heads) : 1;
-    const int queries = ceil_div(attention.tokens, parts);
-    return parallel_for(context, heads * parts, 1, [&](int64_t task) {
-      const int first = task % parts * queries;
-      attend(attention, task / parts / attention.heads, task / parts % attention.heads, first,
-             std::min(first + queries, attention.tokens));
-    });
-  }
+  if (__builtin_cpu_supports("avx512bf16")) return for_each_head(context, attention, attend);
 #endif
-  throw std::runtime_error("the attention kernel needs AVX-512 BF16");
+  throw std::runtime_error("attention in bf16 needs AVX-512 BF16");
 }
 
 }  // namespace rise::cpu
