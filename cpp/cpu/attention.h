@@ -7,7 +7,7 @@
 namespace rise::cpu {
 
 constexpr int kHeadWidth = 64;
-constexpr float kScoreScale = 1.f / 8;  // 1 / sqrt(kHeadWidth)
+constexpr float kScoreScale = kLog2OfE / 8;  // over sqrt(kHeadWidth), for powers of two
 
 template <class Value>
 struct Attention {

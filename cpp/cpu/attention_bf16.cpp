@@ -56,7 +56,7 @@ RISE_BF16 void multiply_tile(const BFloat* const* left, const Pairs* right, int 
 
 // 2^x for x <= 0, to 1e-4: far finer than the bf16 that it is rounded to.
 RISE_BF16 __m512 power_of_two(__m512 x) {
-  x = _mm512_max_ps(_mm512_set1_ps(-100), x);
+  x = _mm512_max_ps(_mm512_set1_ps(kLeastPower), x);
   const __m512 fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF);
   __m512 value = _mm512_set1_ps(kPowerOfTwo[0]);
   for (int i = 1; i < 4; ++i) value = value * fraction + kPowerOfTwo[i];
@@ -65,13 +65,12 @@ RISE_BF16 __m512 power_of_two(__m512 x) {
 
 // Writes the softmax's numerators and returns their sum. `count` is a multiple of kWidth.
 RISE_BF16 float exponentiate(const float* scores, int count, BFloat* weights) {
-  constexpr float kScale = 1.44269504f * kScoreScale;  // with log2(e)
   __m512 top = _mm512_load_ps(scores), total = {};
   for (int i = kLanes; i < count; i += kLanes) top = _mm512_max_ps(top, _mm512_load_ps(scores + i));
-  const float shift = _mm512_reduce_max_ps(top) * kScale;
+  const float shift = _mm512_reduce_max_ps(top) * kScoreScale;
   for (int i = 0; i < count; i += 2 * kLanes) {
-    const __m512 low = power_of_two(_mm512_load_ps(scores + i) * kScale - shift);
-    const __m512 high = power_of_two(_mm512_load_ps(scores + i + kLanes) * kScale - shift);
+    const __m512 low = power_of_two(_mm512_load_ps(scores + i) * kScoreScale - shift);
+    const __m512 high = power_of_two(_mm512_load_ps(scores + i + kLanes) * kScoreScale - shift);
     total += low + high;
     _mm512_storeu_si512(weights + i, (__m512i)_mm512_cvtne2ps_pbh(high, low));
   }

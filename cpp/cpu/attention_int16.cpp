@@ -84,9 +84,13 @@ Packed pack(const Head<float>& head, int slots) {
 void softmax(const int32_t* scores, int count, float scale, float* powers, int16_t* weights) {
   int32_t top = INT32_MIN;
   for (int i = 0; i < count; ++i) top = std::max(top, scores[i]);
+  // A bound on the integers is far cheaper than one on the powers.
+  const int32_t lowest = clamp(kLeastPower / scale, float(INT32_MIN), 0.f);
   float total = 0;
 #pragma omp simd reduction(+ : total)
-  for (int i = 0; i < count; ++i) total += powers[i] = decay((top - scores[i]) * scale);
+  for (int i = 0; i < count; ++i) {
+    total += powers[i] = two_to_the(std::max(scores[i] - top, lowest) * scale);
+  }
   round_row(powers, count, kWhole / total, weights);
 }
 
@@ -110,6 +114,7 @@ RISE_AVX2 void attend(const Head<float>& head) {
       multiply_tile(queries, &packed.keys[c / kStrip * kPairs], kPairs, &scores[c], slots);
     }
     for (int q = 0; q < count; ++q) {
+      if (!std::isfinite(scales[q])) continue;  // its result becomes NaN
       softmax(&scores[q * slots], head.tokens, scales[q], powers.data(), &weights[q * slots]);
     }
     int32_t sums[kQueries * kHeadWidth];
@@ -118,7 +123,7 @@ RISE_AVX2 void attend(const Head<float>& head) {
       multiply_tile(weights.data(), strip, slots / 2, sums + c, kHeadWidth);
     }
     for (int q = 0; q < count; ++q) {
-      const float scale = std::isnan(scales[q]) ? NAN : packed.value_scale / kWhole;
+      const float scale = std::isfinite(scales[q]) ? packed.value_scale / kWhole : NAN;
       float* out = head.out(first + q);
       for (int c = 0; c < kHeadWidth; ++c) out[c] = sums[q * kHeadWidth + c] * scale;
     }

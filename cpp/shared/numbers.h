@@ -49,18 +49,22 @@ RISE_SHARED To bit_cast(From from) {
 // 2^x for x in 0..1, as a polynomial: its coefficients, the highest first.
 constexpr float kPowerOfTwo[] = {0.0780245f, 0.2260672f, 0.6958335f, 0.9999252f};
 
-// e^-x for x >= 0, to 1e-4 and never below 2^-100. Unlike the C library's, it vectorises.
-RISE_SHARED float decay(float x) {
-  const float power = clamp(x * -1.44269504f, -100.f, 1.f);
+constexpr float kLog2OfE = 1.44269504f, kLeastPower = -100;
+
+// For powers from kLeastPower to 1, to 1e-4. Unlike the C library's, it vectorises.
+RISE_SHARED float two_to_the(float power) {
 #ifdef __CUDA_ARCH__
   return exp2f(power);
 #else
   const int exponent = int(power + 127);
-  float value = 0;
-  for (const float term : kPowerOfTwo) value = value * (power + (127 - exponent)) + term;
+  float value = kPowerOfTwo[0];
+  for (int i = 1; i < 4; ++i) value = value * (power + (127 - exponent)) + kPowerOfTwo[i];
   return value * bit_cast<float>(exponent << 23);
 #endif
 }
+
+// e^-x for x >= 0, and never below 2^kLeastPower.
+RISE_SHARED float decay(float x) { return two_to_the(clamp(x * -kLog2OfE, kLeastPower, 1.f)); }
 
 RISE_SHARED float to_float(float value) { return value; }
 RISE_SHARED float to_float(int32_t value) { return value; }
