@@ -10,7 +10,7 @@ import torch
 from benchmarks.baselines import plain_backbone
 from benchmarks.common import DEVICE, ON_GPU, milliseconds, row, table
 from rise_fast.backbone import Backbone
-from rise_fast.devices import fast_precisions, float_format
+from rise_fast.devices import fast_precisions, float_format, keep_freed_memory
 from rise_fast.scenes import make_scene
 
 
@@ -24,6 +24,7 @@ def has_onnx_runtime() -> bool:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     batch = 48 if ON_GPU else 1
     pixels = (
         torch.from_numpy(np.array(make_scene(0, (476, 476))[0])).repeat(batch, 1, 1, 1).to(DEVICE)

@@ -79,6 +79,14 @@ def free_memory(device: torch.device) -> int:
     return min(available, int(allowed)) if allowed.isdecimal() else available
 
 
+def keep_freed_memory() -> None:
+    """Or each layer may get its activations afresh from the system, and take a third longer.
+
+    glibc keeps twice the largest block that it has seen freed, if that was below 32 MiB.
+    """
+    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+
+
 def describe(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else "the CPU"
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from rise_fast.concurrency import batches, core_count, map_ahead
-from rise_fast.devices import computing_in, describe
+from rise_fast.devices import computing_in, describe, keep_freed_memory
 from rise_fast.errors import ImageError, RiseError
 from rise_fast.inputs.pictures import Picture, read_picture
 from rise_fast.inputs.sources import Images, Source, sources_of
@@ -38,6 +38,7 @@ class Engine(ABC):
     def __init__(self, device: torch.device, batch_size: int, progress: bool) -> None:
         self.device, self.batch_size, self.progress = device, batch_size, progress
         self.clock = Stopwatch()
+        keep_freed_memory()
 
     def predict(self, images: Images, on_error: OnError = None) -> list[Result]:
         """One result for each picture, in order.
