@@ -86,10 +86,8 @@ def test_a_missing_extra_names_its_install_command(photos, quick, monkeypatch, c
 def test_info_checks_the_kernels(capsys, monkeypatch):
     assert main(["info"]) == 0
     monkeypatch.setattr("rise_fast.ops.diffuse", lambda features, maps: 1 - maps)
-    for module in ("quantised", "fused"):
-        monkeypatch.setattr(
-            f"rise_fast.backbone.{module}.attention", lambda qkv: qkv[:, :, 0].flatten(2)
-        )
+    for name in ("quantised.rounded_attention", "fused.attention"):
+        monkeypatch.setattr(f"rise_fast.backbone.{name}", lambda qkv: qkv[:, :, 0].flatten(2))
     assert main(["info"]) == 1
     said = capsys.readouterr().out
     assert "diffuse   WRONG RESULT" in said
