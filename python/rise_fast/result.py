@@ -32,19 +32,22 @@ class Result:
     @cached_property
     def mask(self) -> np.ndarray:
         """(height, width) booleans: `probability` above one half."""
-        return ops.upsample(self.soft_map(), self.size, CUT, self.align_corners)
+        return self.resampled(self.size, CUT)
 
     @cached_property
     def probability(self) -> np.ndarray:
         """(height, width) floats from 0 to 1."""
-        return ops.upsample(self.soft_map(), self.size, None, self.align_corners)
+        return self.resampled(self.size)
+
+    def resampled(self, size: tuple[int, int], cut: float | None = None) -> np.ndarray:
+        """The soft map at (height, width), or where it lies above `cut`."""
+        return ops.upsample(self.soft_map(), size, cut, self.align_corners)
 
     def overlay(self, longest_side: int = 640) -> Image.Image:
         """The picture with its mask tinted and outlined."""
         picture = Image.fromarray(read_picture(self.source).pixels.cpu().numpy())
         picture.thumbnail((longest_side, longest_side))
-        size = picture.height, picture.width
-        return overlay(picture, ops.upsample(self.soft_map(), size, CUT, self.align_corners))
+        return overlay(picture, self.resampled((picture.height, picture.width), CUT))
 
     def _repr_png_(self) -> bytes:
         """What a notebook shows."""

@@ -25,7 +25,8 @@ def replacing(path: Path, sole_writer: bool = False, durable: bool = True) -> It
     tag = checksum(os.fsencode(path.name)) if sole_writer else secrets.token_hex(8)
     partial = path.with_name(f".{tag}.part")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.parent.is_dir():
+            path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
                 yield file
@@ -33,8 +34,9 @@ def replacing(path: Path, sole_writer: bool = False, durable: bool = True) -> It
                     file.flush()
                     os.fsync(file.fileno())
             partial.replace(path)
-        finally:
+        except BaseException:
             partial.unlink(missing_ok=True)
+            raise
     except OSError as error:
         raise RiseError(f"cannot write {path}: {error.strerror or error}") from error
 

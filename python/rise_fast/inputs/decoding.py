@@ -11,6 +11,7 @@ from rise_fast.errors import ImageError
 from rise_fast.inputs.listing import UNREADABLE_SUFFIXES
 
 MAX_PIXELS = 160_000_000
+READ_BYTES = 1 << 20  # after each read, a thread waits twice for the GIL
 # Not all that Pillow knows: some of its readers start other programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "JPEG2000", "PPM", "AVIF")
 
@@ -29,6 +30,7 @@ def opened(path: str | Path) -> Iterator[Image.Image]:
         with Image.open(file, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
+            image.decodermaxblock = READ_BYTES
             yield image
     except Image.DecompressionBombError:
         raise ImageError(path, f"it has more than {MAX_PIXELS:,} pixels") from None

@@ -9,7 +9,7 @@ from PIL import Image
 
 from rise_fast.errors import ImageError
 from rise_fast.inputs.listing import Entry
-from rise_fast.result import Result
+from rise_fast.result import CUT, Result
 from rise_fast.runs.manifest import Record
 from rise_fast.storage import checksum
 
@@ -34,9 +34,11 @@ def png(values: np.ndarray) -> bytes:
 def labelled(result: Result, soft: bool) -> Outcome:
     entry = result.source
     assert isinstance(entry, Entry)
-    layers = [result.mask.view(np.uint8) * np.uint8(255)]
+    # Before Python 3.12, `result.mask` would let only one thread in at a time.
+    mask = result.resampled(result.size, CUT)
+    layers = [mask.view(np.uint8) * np.uint8(255)]
     if soft:
-        layers.append((result.probability * 255 + 0.5).astype(np.uint8))
+        layers.append((result.resampled(result.size) * 255 + 0.5).astype(np.uint8))
     paths = output_paths(entry, soft)
     files = dict(zip(paths, map(png, layers), strict=True))
     record = _about(entry, "ok") | dict(zip(("mask", "soft"), paths, strict=False))
@@ -44,7 +46,7 @@ def labelled(result: Result, soft: bool) -> Outcome:
         "height": result.size[0],
         "width": result.size[1],
         "confidence": round(result.confidence, 4),
-        "area": round(np.count_nonzero(result.mask) / result.mask.size, 5),
+        "area": round(int(np.count_nonzero(mask)) / mask.size, 5),
         "checksums": {path: checksum(content) for path, content in files.items()},
     }
     return Outcome(record, files)
