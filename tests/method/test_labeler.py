@@ -37,7 +37,7 @@ def fitted(quick):
         {"coarse_masks": lambda picture: np.array(picture)[..., 0] > 130},
         *({"clustering": name, "fit_images": 2} for name in ("kmeans", "gmm", "hierarchical")),
     ],
-    ids=str,
+    ids=lambda options: str(options).partition(": <")[0],  # without a function's address
 )
 def test_each_variant_finds_the_object(quick, options):
     if "search" in options or "clustering" in options:
