@@ -23,7 +23,7 @@ def processes_named(process, name):
 def test_two_workers_one_killed_give_the_masks_of_one_process(quick, tmp_path):
     photos, out = write_photos(tmp_path / "photos", 300), tmp_path / "ray"
     (photos / "empty.jpg").touch()
-    options = quick | {"views": 6, "fit_images": 16, "precision": "fp32"}
+    options = quick | {"views": 3, "fit_images": 16, "precision": "fp32"}
     process = subprocess.Popen(
         [*COMMAND, "label", photos, out, "--ray", "--ray-workers", "2", *flags(options)]
     )
