@@ -9,6 +9,7 @@ seconds that it took, imports left out.
 
 import sys
 from collections.abc import Callable, Iterator
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -170,9 +171,9 @@ def batched_torch(paths: list[Path], out: Path, name: str) -> None:
     if ON_GPU and len(paths) > 1000:
         for block in backbone.blocks:
             block.compile()
-    groups = [paths[first : first + size] for first in range(0, len(paths), size)]
+    groups = list(batched(paths, size))
 
-    def read(group: list[Path]) -> tuple[Tensor, tuple[tuple[int, int], ...]]:
+    def read(group: tuple[Path, ...]) -> tuple[Tensor, tuple[tuple[int, int], ...]]:
         pixels, sizes = zip(*map(load, group), strict=True)
         return torch.from_numpy(np.stack(pixels)), sizes
 

@@ -23,7 +23,7 @@ COLUMNS = ("s_measure", "mean_e", "weighted_f", "mae", "spearman")
 EXAMPLES, DAMAGED = 10, 60
 UNCACHED = Backbone.__call__, Sam.embed
 
-Pair = tuple[np.ndarray, np.ndarray]
+type Pair = tuple[np.ndarray, np.ndarray]
 
 
 def padded(picture: np.ndarray, truth: np.ndarray, shares: tuple[float, float], grey: int) -> Pair:

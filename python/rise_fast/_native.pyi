@@ -1,8 +1,6 @@
 """The compiled module. Arrays cross as DLPack capsules; use `rise_fast.ops`, which checks them."""
 
-from typing import TypeAlias
-
-_Capsule: TypeAlias = object
+type _Capsule = object
 
 CUDA_ARCHITECTURES: str
 MAX_VIEWS: int

@@ -5,17 +5,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_ahead(
+def map_ahead[Item, Outcome](
     work: Callable[[Item], Outcome],
     items: Iterable[Item],
     ahead: int | None = None,
@@ -36,7 +32,7 @@ def map_ahead(
         pool.shutdown(cancel_futures=True)
 
 
-def batches(items: Iterable[Item], size: Callable[[], int]) -> Iterator[list[Item]]:
+def batches[Item](items: Iterable[Item], size: Callable[[], int]) -> Iterator[list[Item]]:
     """Consecutive lists. `size` is asked anew for each, so that it can shrink on the way."""
     remaining = iter(items)
     while batch := list(islice(remaining, size())):

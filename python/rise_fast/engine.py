@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Siz
 from dataclasses import replace
 from functools import partial
 from math import isnan
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -22,8 +22,7 @@ from rise_fast.recipes.base import Maps, Scene
 from rise_fast.result import Result
 from rise_fast.stopwatch import Stopwatch
 
-Outcome = TypeVar("Outcome")
-OnError = Callable[[Source, ImageError], None] | None
+type OnError = Callable[[Source, ImageError], None] | None
 
 
 class Loaded(NamedTuple):
@@ -102,10 +101,10 @@ class Engine(ABC):
                 )
                 continue
             kept = soft.copy()  # a view would hold the batch's pinned memory
-            soft_map = partial(scene.framing.restore if scene.framing else np.asarray, kept)
+            soft_map = partial(scene.framing.restore, kept) if scene.framing else kept.view
             yield Result(source.name, size, confidence, source, soft_map, self.align_corners)
 
-    def _in_batches(
+    def _in_batches[Outcome](
         self,
         step: Callable[[Sequence[Scene]], Outcome],
         sources: Iterable[Source],

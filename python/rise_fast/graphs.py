@@ -10,12 +10,10 @@ from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack, suppress
 from functools import cache
-from typing import Generic, NamedTuple, TypeVar, cast
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
-
-Outputs = TypeVar("Outputs", bound=Tensor | tuple[Tensor, ...])
 
 CALLS_BEFORE_CAPTURE = 3  # a shape must first show that it recurs
 MOST_GRAPHS = 4
@@ -38,7 +36,7 @@ class _Graph(NamedTuple):
         return tuple(output.clone() for output in self.outputs)
 
 
-class Graphed(Generic[Outputs]):
+class Graphed[Outputs: Tensor | tuple[Tensor, ...]]:
     """`function` takes tensors and never waits for the GPU. On the CPU it is simply called."""
 
     def __init__(self, function: Callable[..., Outputs]) -> None:

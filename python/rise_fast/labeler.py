@@ -16,7 +16,7 @@ from rise_fast.devices import choose_device, computing_in, free_memory
 from rise_fast.engine import Engine, OnError, report_failure
 from rise_fast.errors import ImageError, RiseError, RiseWarning
 from rise_fast.inputs.guides import Guides
-from rise_fast.inputs.listing import Named, sample
+from rise_fast.inputs.listing import sample
 from rise_fast.inputs.pictures import Picture
 from rise_fast.inputs.sources import Images, Source, is_streamed, sources_of
 from rise_fast.library import Library
@@ -28,7 +28,7 @@ from rise_fast.refine.sam import SamRefiner
 from rise_fast.result import Result
 from rise_fast.settings import Settings, StrPath
 
-StepRunner = Callable[[str, Sequence[Source], tuple[Any, ...], OnError], Iterable[Any]]
+type StepRunner = Callable[[str, Sequence[Source], tuple[Any, ...], OnError], Iterable[Any]]
 
 MOST_VIEWS_AT_ONCE = 96
 BYTES_PER_FEATURE = 48  # a view's peak working memory, for each number of its features
@@ -114,7 +114,7 @@ class Labeler(Engine):
         self._sampled = {source.name: place for place, source in enumerate(survey.sources)}
         return self
 
-    def kept_first(self, sources: Iterable[Named]) -> Iterator[Named]:
+    def kept_first[Named: Source](self, sources: Iterable[Named]) -> Iterator[Named]:
         """Those whose features fitting kept, then the others. `sources` is gone through twice.
 
         Mixed, they would give the backbone batches of every size, and a GPU makes a plan and a

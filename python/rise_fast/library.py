@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -47,7 +47,7 @@ class Library:
     def digest(self) -> str:
         return digest(self._tensors(), [self.settings, self.head_weight])
 
-    def to(self, device: torch.device | str) -> "Library":
+    def to(self, device: torch.device | str) -> Self:
         return replace(
             self,
             foreground=self.foreground.to(device),
@@ -79,7 +79,7 @@ class Library:
         FORMAT.save(Path(path), self._tensors(), details, sole_writer)
 
     @classmethod
-    def load(cls, path: StrPath) -> "Library":
+    def load(cls, path: StrPath) -> Self:
         """Reads our file, a run folder's, or a folder with the authors' fore.npy and back.npy."""
         path = Path(path)
         if (path / "library.safetensors").exists():
@@ -98,7 +98,7 @@ class Library:
         )
 
     @classmethod
-    def _from_arrays(cls, folder: Path) -> "Library":
+    def _from_arrays(cls, folder: Path) -> Self:
         foreground, background = (_read_rows(folder / name) for name in ("fore.npy", "back.npy"))
         if foreground.shape[1] != background.shape[1]:
             raise RiseError(f"fore.npy and back.npy in {folder} differ in width")

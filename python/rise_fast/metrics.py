@@ -43,7 +43,7 @@ def score(mask: np.ndarray, truth: np.ndarray) -> Scores:
         s_measure=_s_measure(levels, counts),
         e_curve=_e_measure(overall, stretched >= np.arange(256)[:, None]),
         adaptive_e=float(_e_measure(overall, adaptive[None])[0]),
-        weighted_f=_weighted_f(mask, truth, levels, present[0]),
+        weighted_f=_weighted_f(mask, truth, levels, int(present[0])),
         mae=float(overall[0] @ levels + overall[1] @ (1 - levels)) / mask.size,
         iou=float(marked[1] / union) if union else 1.0,
     )

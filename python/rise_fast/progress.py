@@ -2,14 +2,11 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from tqdm.auto import tqdm
 
-Item = TypeVar("Item")
 
-
-def track(
+def track[Item](
     items: Iterable[Item], title: str, total: int | None, shown: bool, unit: str = "image"
 ) -> Iterator[Item]:
     """A terminal is redrawn often, and a log file twice a minute."""

@@ -32,14 +32,14 @@ class Result:
     @cached_property
     def mask(self) -> np.ndarray:
         """(height, width) booleans: `probability` above one half."""
-        return self.resampled(self.size, CUT)
+        return self._resampled(self.size, CUT)
 
     @cached_property
     def probability(self) -> np.ndarray:
         """(height, width) floats from 0 to 1."""
-        return self.resampled(self.size)
+        return self._resampled(self.size)
 
-    def resampled(self, size: tuple[int, int], cut: float | None = None) -> np.ndarray:
+    def _resampled(self, size: tuple[int, int], cut: float | None = None) -> np.ndarray:
         """The soft map at (height, width), or where it lies above `cut`."""
         return ops.upsample(self.soft_map(), size, cut, self.align_corners)
 
@@ -47,7 +47,7 @@ class Result:
         """The picture with its mask tinted and outlined."""
         picture = Image.fromarray(read_picture(self.source).pixels.cpu().numpy())
         picture.thumbnail((longest_side, longest_side))
-        return overlay(picture, self.resampled((picture.height, picture.width), CUT))
+        return overlay(picture, self._resampled((picture.height, picture.width), CUT))
 
     def _repr_png_(self) -> bytes:
         """What a notebook shows."""

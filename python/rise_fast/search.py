@@ -13,7 +13,7 @@ from rise_fast.errors import RiseError, import_extra
 from rise_fast.library import Library
 from rise_fast.ops.voting import turned_back
 
-Voter = Callable[[Tensor, Library, int], Tensor]
+type Voter = Callable[[Tensor, Library, int], Tensor]
 
 LOOKED_AT_PER_NEIGHBOUR = 8
 LARGEST_GPU_K = 2048  # FAISS's limit, on lists probed too

@@ -10,7 +10,7 @@ from typing import Any
 
 from rise_fast.errors import RiseError
 
-StrPath = str | PathLike[str]
+type StrPath = str | PathLike[str]
 
 RANDOM = "random:"  # before a network's name: untrained weights, for timing offline
 DEVICES = "auto, cpu, cuda or cuda:N"

@@ -12,7 +12,7 @@ from rise_fast.backbone.network import PIXEL_CENTRE, PIXEL_SCALE, Architecture
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
-Linear = tuple[Tensor, Tensor]
+type Linear = tuple[Tensor, Tensor]
 
 # A block's two norms and two MLP layers. The first DINO also has no layer scales.
 V2_NAMES = ("norm1", "norm2", "mlp.fc1", "mlp.fc2")

@@ -26,7 +26,7 @@ from rise_fast.student import Student
 from rise_fast.student.network import SINetV2
 from rise_fast.student.weights import AUTHORS_ENCODER, AUTHORS_SIDE
 
-Pictures = Sequence[np.ndarray]
+type Pictures = Sequence[np.ndarray]
 
 POINTS_AT_ONCE = 64
 PLAUSIBLE_AREA = (0.005, 0.6)
@@ -41,7 +41,7 @@ class Contender:
     precision: str = ""
 
 
-Maker = Callable[[bool], Contender]  # its argument asks for random weights
+type Maker = Callable[[bool], Contender]  # its argument asks for random weights
 
 
 def built_in(settings: BenchSettings, pictures: Pictures) -> dict[str, Maker]:

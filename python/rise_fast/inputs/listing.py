@@ -13,7 +13,7 @@ import threading
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from rise_fast.errors import RiseError, some_of
 from rise_fast.settings import StrPath
@@ -31,8 +31,6 @@ LIST_SUFFIXES = frozenset({".txt", ".lst", ".list"})
 # A folder that holds RUN_STATE is a run folder, and its outputs are not pictures to label.
 RUN_STATE = ".rise-fast"
 RUN_OUTPUTS = ("masks", "soft")
-
-Named = TypeVar("Named", bound=Any)
 
 
 class Entry(NamedTuple):
@@ -128,7 +126,7 @@ def describe_file(path: str, name: str) -> Entry:
     return Entry(name, path, size, status.st_mtime_ns)
 
 
-def sample(entries: Iterable[Named], count: int, seed: int) -> list[Named]:
+def sample[Named: Any](entries: Iterable[Named], count: int, seed: int) -> list[Named]:
     """A seeded choice of at most `count`, in random order."""
     return heapq.nsmallest(count, entries, key=lambda entry: name_hash(entry.name, seed))
 

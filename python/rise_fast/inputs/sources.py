@@ -12,7 +12,7 @@ from torch import Tensor
 from rise_fast.errors import ImageError
 from rise_fast.inputs.listing import Entry, Listing, describe_file
 
-Images = Any  # a folder, list file or picture; or many paths, Pillow images, arrays or tensors
+type Images = Any  # a folder, list file or picture; or many paths, Pillow images, arrays or tensors
 
 # Two threads that load one Pillow image garble it. The count is prime, as addresses are even.
 _LOADING = [threading.Lock() for _ in range(61)]
@@ -24,7 +24,7 @@ class InMemory(NamedTuple):
     """Or the `ImageError` that copying it gave."""
 
 
-Source = Entry | InMemory
+type Source = Entry | InMemory
 
 
 def sources_of(images: Images) -> Iterable[Source]:

@@ -9,7 +9,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import batched
 from math import inf
 from typing import Any, NamedTuple, Self
 from unittest.mock import patch
@@ -90,7 +90,7 @@ class Worker:
         except RiseError as error:  # the user's to read, without Ray's traceback
             return _column(RiseError(str(error)))
 
-    def _work(self, entries: list[Entry]) -> Reply:
+    def _work(self, entries: Sequence[Entry]) -> Reply:
         if self.labeler is None:
             library = self.arguments[0] if self.step is None else None
             self.labeler = Labeler(library=library, **self.options)
@@ -163,12 +163,10 @@ class Cluster:
             item.to("cpu") if isinstance(item, Library) else item for item in arguments
         )
         # As bytes, the reference pins its object, so that a restarted worker still finds it.
-        shared, remaining = self._ray.cloudpickle.dumps(self._ray.put(portable)), iter(sources)
-        while entries := list(islice(remaining, ENTRIES_PER_ROUND * self._count)):
+        shared = self._ray.cloudpickle.dumps(self._ray.put(portable))
+        for entries in batched(sources, ENTRIES_PER_ROUND * self._count):
             size = min(max(len(entries) // (4 * self._count), 1), MOST_PER_TASK)
-            tasks = [
-                {"parcel": Parcel(entries[i : i + size])} for i in range(0, len(entries), size)
-            ]
+            tasks = [{"parcel": Parcel(part)} for part in batched(entries, size)]
             dataset = self._data.from_items(tasks, override_num_blocks=len(tasks))
             dataset.context.enable_progress_bars = False
             dataset.context.print_on_execution_start = False

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-Array = Any  # a torch tensor, a CuPy array or a NumPy array
+type Array = Any  # a torch tensor, a CuPy array or a NumPy array
 
 FEATURE_TYPES = (torch.float32, torch.float16, torch.bfloat16)
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from rise_fast.backbone import Backbone
 from rise_fast.stopwatch import Stopwatch
 
-Keys = Sequence[Hashable | None]
+type Keys = Sequence[Hashable | None]
 
 
 class Embedder:

@@ -40,7 +40,7 @@ def select(finds: Sequence[Find], rule: str) -> tuple[Tensor, Tensor, dict[str, 
     counts, edges = np.histogram(scores, HISTOGRAM_BINS)
     # In a handful of pictures every bin is a peak, and the first of them would keep next to none.
     cut = cut_for(scores, "median" if rule == "peak" and counts.max() < 3 else rule)
-    order = scores.argsort(kind="stable")
+    order = scores.argsort(kind="stable").tolist()
     kept = [finds[index] for index in order[: max(1, int((scores < cut).sum()))]]
 
     shown = kept[:: -(-len(kept) // SHOWN_PROTOTYPES)]

@@ -5,6 +5,7 @@ head comes out better than its lessons. It also predicts seven times finer than 
 """
 
 from collections.abc import Sequence
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -41,7 +42,7 @@ class Head(nn.Module):
         return functional.pixel_shuffle(self.widen(hidden), self.scale)[:, 0]
 
     @classmethod
-    def from_weights(cls, weights: dict[str, Tensor]) -> "Head":
+    def from_weights(cls, weights: dict[str, Tensor]) -> Self:
         with torch.device("meta"):
             head = cls(weights["narrow.weight"].shape[1], round(len(weights["widen.bias"]) ** 0.5))
         head.load_state_dict(weights, assign=True)

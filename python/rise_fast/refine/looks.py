@@ -1,6 +1,6 @@
 """The two looks at a picture, whole and zoomed in, and how their maps become one."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -18,12 +18,12 @@ class Looks(NamedTuple):
     features: Tensor
     boxes: Tensor
 
-    def to(self, device: torch.device | str) -> "Looks":
-        return Looks(*(item.to(device) for item in self))
+    def to(self, device: torch.device | str) -> Self:
+        return type(self)(*(item.to(device) for item in self))
 
-    def of_image(self, index: int) -> "Looks":
+    def of_image(self, index: int) -> Self:
         """A copy: a view would take its whole batch along to another process."""
-        return Looks(*(item[index, None].clone() for item in self))
+        return type(self)(*(item[index, None].clone() for item in self))
 
     def smoothed(self, maps: Tensor, rounds: int) -> Tensor:
         flat = ops.smooth(self.pixels.flatten(0, 1), maps.flatten(0, 1), rounds)

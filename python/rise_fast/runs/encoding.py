@@ -9,7 +9,7 @@ from PIL import Image
 
 from rise_fast.errors import ImageError
 from rise_fast.inputs.listing import Entry
-from rise_fast.result import CUT, Result
+from rise_fast.result import Result
 from rise_fast.runs.manifest import Record
 from rise_fast.storage import checksum
 
@@ -34,11 +34,10 @@ def png(values: np.ndarray) -> bytes:
 def labelled(result: Result, soft: bool) -> Outcome:
     entry = result.source
     assert isinstance(entry, Entry)
-    # Before Python 3.12, `result.mask` would let only one thread in at a time.
-    mask = result.resampled(result.size, CUT)
+    mask = result.mask
     layers = [mask.view(np.uint8) * np.uint8(255)]
     if soft:
-        layers.append((result.resampled(result.size) * 255 + 0.5).astype(np.uint8))
+        layers.append((result.probability * 255 + 0.5).astype(np.uint8))
     paths = output_paths(entry, soft)
     files = dict(zip(paths, map(png, layers), strict=True))
     record = _about(entry, "ok") | dict(zip(("mask", "soft"), paths, strict=False))

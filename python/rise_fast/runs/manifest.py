@@ -16,7 +16,7 @@ from rise_fast.errors import RiseError
 from rise_fast.inputs.listing import RUN_OUTPUTS, stem_key
 from rise_fast.storage import replacing
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 
 FIELDS = {"image": str, "source": str, "bytes": int, "modified": int, "status": str}
 FIELDS_IF_OK = {"mask": str, "height": int, "width": int, "confidence": float, "checksums": dict}

@@ -25,7 +25,7 @@ class Shard(NamedTuple):
     total: int
 
     @classmethod
-    def parse(cls, text: str) -> "Shard":
+    def parse(cls, text: str) -> Self:
         number, _, total = text.partition("/")
         if not (number.isdecimal() and total.isdecimal() and int(number) < int(total)):
             raise RiseError(f"a shard is I/N, with I from 0 to N - 1, not {text!r}")

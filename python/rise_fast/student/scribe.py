@@ -3,7 +3,7 @@
 import time
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -43,7 +43,7 @@ class Scribe:
         self._board = writer(folder / "tensorboard", purge_step=done["epoch"] + 1)
         self._next_save = 0.0
 
-    def __enter__(self) -> "Scribe":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
