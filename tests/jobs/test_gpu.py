@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 import rise_fast
 from rise_fast import Labeler, Student
 from rise_fast.jobs.info import check_kernels
-from rise_fast.refine import lessons
+from rise_fast.refine import head, lessons
 from tests.helpers import blob, iou, read, write_photos
 
 PICTURES, TRUTHS = zip(*map(blob, range(12)), strict=True)
@@ -19,6 +19,7 @@ PICTURES, TRUTHS = zip(*map(blob, range(12)), strict=True)
 @pytest.fixture(autouse=True)
 def short_lessons(monkeypatch):
     monkeypatch.setattr(lessons, "FEWEST_STEPS", 30)
+    monkeypatch.setattr(head, "CHANNELS", 16)  # a CPU without bf16 is slow to pretend it
 
 
 def test_every_check_of_info_passes(gpu):
