@@ -12,7 +12,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 def object_percentages(name, *arguments):
-    start = "from rise_fast.jobs.cluster import connect; connect(); " * ("ray" in name)
+    start = "from rise_fast.jobs.cluster import connect; connect(); " * name.startswith("ray")
     code = f"{start}import runpy; runpy.run_path({str(EXAMPLES / name)!r})"
     said = subprocess.check_output([sys.executable, "-c", code, *arguments], text=True, timeout=240)
     return [int(number) for number in re.findall(r"(\d+)% object", said)]

@@ -5,6 +5,8 @@ from importlib import import_module
 from itertools import islice
 from typing import Any
 
+NOT_BUILT_FOR_PYTHON_3_15 = ("onnx", "ray")
+
 
 class RiseError(Exception):
     """Bad input, a missing device or a mismatched file. The message names the cause."""
@@ -40,6 +42,7 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
+        run = "With Python 3.14, run" if extra in NOT_BUILT_FOR_PYTHON_3_15 else "Run"
         raise RiseError(
-            f'{module} cannot be imported ({error}). Run: pip install "rise-fast[{extra}]"'
+            f'{module} cannot be imported ({error}). {run}: pip install "rise-fast[{extra}]"'
         ) from error

@@ -83,6 +83,14 @@ def test_a_missing_extra_names_its_install_command(photos, quick, monkeypatch, c
     assert 'pip install "rise-fast[faiss]"' in capsys.readouterr().err
 
 
+def test_an_extra_without_builds_for_the_latest_python_names_its_own(
+    quick, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    assert main(["export-onnx", str(tmp_path / "a.onnx"), "--backbone", quick["backbone"]]) == 1
+    assert 'With Python 3.14, run: pip install "rise-fast[onnx]"' in capsys.readouterr().err
+
+
 def test_info_checks_the_kernels(capsys, monkeypatch):
     assert main(["info"]) == 0
     monkeypatch.setattr("rise_fast.ops.diffuse", lambda features, maps: 1 - maps)
