@@ -5,7 +5,7 @@ from importlib import import_module
 from itertools import islice
 from typing import Any
 
-NOT_BUILT_FOR_PYTHON_3_15 = ("onnx", "ray")
+NOT_BUILT_FOR_PYTHON_3_15 = ("onnx", "onnx-gpu", "ray")
 
 
 class RiseError(Exception):

@@ -10,6 +10,7 @@ from PIL import Image
 
 from rise_fast.cli import main
 from rise_fast.devices import fast_precisions
+from rise_fast.errors import RiseError, import_extra
 from tests.helpers import blob, flags
 
 
@@ -89,6 +90,12 @@ def test_an_extra_without_builds_for_the_latest_python_names_its_own(
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     assert main(["export-onnx", str(tmp_path / "a.onnx"), "--backbone", quick["backbone"]]) == 1
     assert 'With Python 3.14, run: pip install "rise-fast[onnx]"' in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("extra", ["onnx-gpu", "ray"])
+def test_the_other_such_extras_name_it_too(extra):
+    with pytest.raises(RiseError, match=r"With Python 3\.14"):
+        import_extra("a_module_that_is_absent", extra)
 
 
 def test_info_checks_the_kernels(capsys, monkeypatch):
