@@ -101,7 +101,9 @@ class Engine(ABC):
                 )
                 continue
             kept = soft.copy()  # a view would hold the batch's pinned memory
-            soft_map = partial(scene.framing.restore, kept) if scene.framing else kept.view
+            soft_map = partial(np.asarray, kept)
+            if scene.framing:
+                soft_map = partial(scene.framing.restore, kept)
             yield Result(source.name, size, confidence, source, soft_map, self.align_corners)
 
     def _in_batches[Outcome](

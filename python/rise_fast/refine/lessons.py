@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import batched
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from rise_fast.concurrency import batches
 from rise_fast.devices import free_memory
 from rise_fast.refine import levels
 from rise_fast.refine.head import Head, train_head
@@ -54,7 +54,7 @@ def learn(
         return train_head(features, masks, steps, seed, progress)
 
     def redrawn(head: Head) -> Iterator[Lesson]:
-        for group in batches(lessons, lambda: REDRAWN_AT_ONCE if device.type == "cuda" else 1):
+        for group in batched(lessons, REDRAWN_AT_ONCE if device.type == "cuda" else 1):
             each = (lesson.looks.to(device) for lesson in group)
             looks = Looks(*map(torch.cat, zip(*each, strict=True)))
             maps = looks.blended_in_each(draw(looks, head))
