@@ -42,6 +42,9 @@ def paletted(colours, indices=MASK):
         "classes in RGB.png": Image.fromarray(NESTED).convert("RGB"),
         "one grey.png": Image.fromarray(MASK * np.uint8(100)),
         "instances.png": Image.fromarray(HALVES * np.uint8(7)),
+        "classes spread to white.png": Image.fromarray(np.uint8([0, 127, 255])[HALVES]),
+        "instances above the cut.png": Image.fromarray(HALVES * np.uint8(100)),
+        "a class and an ignored area.png": Image.fromarray(np.uint8([0, 1, 255])[HALVES]),
         "deep instances.png": Image.fromarray(HALVES * np.uint16(100) + MASK * np.uint16(60)),
         "viridis.png": paletted([68, 1, 84, 253, 231, 37]),
         "white first.png": Image.fromarray(MASK).convert("RGB").quantize(),
@@ -62,6 +65,13 @@ def test_a_soft_map_stays_as_it_is(peak, blur, kind):
     soft = soft.astype(np.uint8)
     image = Image.fromarray(soft[..., None] * np.uint8([1, 0, 0]) if kind == "red" else soft)
     assert np.array_equal(as_mask(image), soft)
+
+
+@given(st.integers(0, 50), st.floats(0.2, 3), st.sampled_from(Image.Resampling))
+def test_a_resized_mask_keeps_its_smooth_edge(seed, scale, how):
+    mask = Image.fromarray(blob(seed)[1] * np.uint8(255))
+    resized = mask.resize((round(scale * mask.width), round(scale * mask.height)), how)
+    assert np.array_equal(as_mask(resized), resized)
 
 
 @pytest.mark.parametrize("level", [0, 255])

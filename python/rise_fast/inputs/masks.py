@@ -11,7 +11,6 @@ from rise_fast.inputs.decoding import eight_bit, opened, to_bytes, upright
 
 FOREGROUND_ABOVE = 128
 CLASS_LEVELS = 8  # of brightness, in all 256 colours of Pascal VOC's palette
-OUTLINE = 255  # Pascal VOC's number for the pixels around each object
 # How far a mask's proportions may lie from its picture's, beyond a few pixels.
 ASPECT_TOLERANCE = 0.03
 
@@ -50,7 +49,7 @@ def _strength(image: Image.Image, lossy: bool) -> np.ndarray:
     numbers = np.asarray(image) if image.mode.startswith("I") else values
     if not lossy and peak <= FOREGROUND_ABOVE and _are_numbered_regions(numbers):
         return _all_but_zero(numbers)
-    if not lossy and peak == OUTLINE and _are_outlined_regions(values):
+    if not lossy and peak > FOREGROUND_ABOVE and _are_faint_and_bright_regions(values):
         return _all_but_zero(values)
     return _all_but_zero(values) if peak == 1 else values
 
@@ -75,14 +74,17 @@ def _are_numbered_regions(values: np.ndarray) -> bool:
     return bool(2 * len(outlines) > len(higher) and higher.max() - outlines.max() <= 1)
 
 
-def _are_outlined_regions(values: np.ndarray) -> bool:
-    """The outline parts numbers from the background. A trimap has its grey on the outside."""
-    if not 0 < (values * (values != OUTLINE)).max() <= FOREGROUND_ABOVE:
+def _are_faint_and_bright_regions(values: np.ndarray) -> bool:
+    """Numbers on both sides of the cut, as beside Pascal VOC's outline of 255."""
+    faint_area = np.count_nonzero((values > 0) & (values <= FOREGROUND_ABOVE))
+    if not faint_area:
         return False
     lower, higher = _edges(values)
-    beside_outline = lower[higher == OUTLINE]
-    inner, outer = (beside_outline > 0).sum(), (beside_outline == 0).sum()
-    return bool(min(inner, outer) > (higher != OUTLINE).sum())
+    from_black, to_bright = lower == 0, higher > FOREGROUND_ABOVE
+    is_soft_map = np.mean(from_black | (higher == 255)) <= 1 / 2
+    is_smoothed_edge = faint_area <= 2 * np.sum(from_black & ~to_bright)
+    is_trimap = np.mean(from_black[to_bright]) <= 1 / 4  # its grey parts white from black
+    return not (is_soft_map or is_smoothed_edge or is_trimap)
 
 
 def _edges(values: np.ndarray) -> np.ndarray:
