@@ -40,7 +40,6 @@ def train(
     """
     started, settings, folder = time.perf_counter(), TrainSettings(**options), Path(out)
     pairs = pair_up(images, masks, settings.min_confidence)
-    validation, unusable = _validation(settings)
     with ExitStack() as stack:
         stack.enter_context(torch.random.fork_rng(devices=[]))
         stack.enter_context(torch.inference_mode(False))  # which also switches gradients on
@@ -48,6 +47,7 @@ def train(
         if len(pairs) < ranks:
             raise RiseError(f"{ranks} processes cannot share {len(pairs)} pictures")
         leads = rank == 0
+        validation, unusable = _validation(settings) if leads else ([], [])
         if leads:
             stack.enter_context(_claimed(folder))
         identity = _identity(settings, pairs)
