@@ -58,6 +58,11 @@ def backbone_calls(monkeypatch):
 
 
 @pytest.fixture
+def short_lessons(monkeypatch):
+    monkeypatch.setattr("rise_fast.refine.lessons.FEWEST_STEPS", 30)
+
+
+@pytest.fixture
 def pretended_gpus():
     from tests.emulator.gpus import pretended
 

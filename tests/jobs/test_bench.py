@@ -93,7 +93,7 @@ def test_a_bad_option_is_refused_before_measuring(tmp_path, option, name, words)
     assert contents(tmp_path) == {"taken": b"the user's"}
 
 
-def test_random_weights_do_all_of_a_recipes_work(monkeypatch):
+def test_random_weights_do_all_of_a_recipes_work(monkeypatch, short_lessons):
     monkeypatch.setitem(checkpoint.SHAPES, "dinov2-base", Architecture(64, 1, 1, 64))
     monkeypatch.setitem(sam.SHAPES, "sam-vit-base", (16, 4, 1))
     only = ["refined", "refined+sam"]

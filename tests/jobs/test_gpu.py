@@ -17,8 +17,7 @@ PICTURES, TRUTHS = zip(*map(blob, range(12)), strict=True)
 
 
 @pytest.fixture(autouse=True)
-def short_lessons(monkeypatch):
-    monkeypatch.setattr(lessons, "FEWEST_STEPS", 30)
+def small_head(short_lessons, monkeypatch):
     monkeypatch.setattr(head, "CHANNELS", 16)  # a CPU without bf16 is slow to pretend it
 
 

@@ -4,7 +4,6 @@ import sys
 import time
 
 import psutil
-import pytest
 
 import rise_fast
 from tests.helpers import COMMAND, contents, flags, iou, read, records, write_photos
@@ -21,7 +20,7 @@ def processes_named(process, name):
 
 
 def test_two_workers_one_killed_give_the_masks_of_one_process(quick, tmp_path):
-    photos, out = write_photos(tmp_path / "photos", 300), tmp_path / "ray"
+    photos, out = write_photos(tmp_path / "photos", 120), tmp_path / "ray"
     (photos / "empty.jpg").touch()
     options = quick | {"views": 3, "fit_images": 16, "precision": "fp32"}
     process = subprocess.Popen(
@@ -44,7 +43,7 @@ def test_two_workers_one_killed_give_the_masks_of_one_process(quick, tmp_path):
     done_at_the_kill = len(list(out.glob("masks/*.png")))
     assert process.wait(300) == 3
     assert len(running) == 2
-    assert done_at_the_kill < 300
+    assert done_at_the_kill < 120
     assert not dashboards
     assert listening
     assert all(
@@ -56,11 +55,20 @@ def test_two_workers_one_killed_give_the_masks_of_one_process(quick, tmp_path):
     assert records(out) == records(tmp_path / "alone")
 
 
-@pytest.mark.filterwarnings("ignore")
+LABELS_BOTH_WAYS = """
+import sys, rise_fast, rise_fast.refine.lessons
+
+rise_fast.refine.lessons.FEWEST_STEPS = 30
+photos, folder, tiny = sys.argv[1:]
+rise_fast.label(photos, f"{folder}/ray", backbone=tiny, ray="local")
+rise_fast.label(photos, f"{folder}/alone", backbone=tiny)
+"""
+
+
 def test_the_refined_recipe_fits_on_ray(photos, tiny, tmp_path):
-    command = [*COMMAND, "label", photos, tmp_path / "ray", "--ray", "--backbone", tiny]
+    command = [sys.executable, "-c", LABELS_BOTH_WAYS, photos, tmp_path, tiny]
     subprocess.run(command, check=True, timeout=300)
-    rise_fast.label(photos, tmp_path / "alone", backbone=tiny)
+    assert rise_fast.Library.load(tmp_path / "ray").head
     for path in (tmp_path / "alone/masks").iterdir():
         assert iou(read(path), read(tmp_path / "ray/masks" / path.name)) > 0.99
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from rise_fast import Labeler, Library, ops
+from rise_fast.backbone import Backbone
 from rise_fast.inputs.listing import describe_file
 from rise_fast.inputs.pictures import read_picture
 from tests.helpers import iou, read
@@ -17,6 +18,23 @@ def paths(data):
     return [
         data / "train/Imgs" / name for name in (data / "authors/images.txt").read_text().split()
     ]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def each_view_once():
+    """These tests look at the same pictures, and a pass in fp32 is slow."""
+    call, known = Backbone.__call__, {}
+
+    def features(backbone, view):
+        if (key := view.cpu().numpy().tobytes()) not in known:
+            known[key] = call(backbone, view[None])[0]
+        return known[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            Backbone, "__call__", lambda net, views: torch.stack([features(net, v) for v in views])
+        )
+        yield
 
 
 def theirs(data, folder, paths):
@@ -32,7 +50,6 @@ def test_features(data, paths):
 
 
 def test_coarse_masks(data, paths):
-    paths = paths[::2]
     results = Labeler(recipe="coarse", **OPTIONS).fit(paths).predict(paths)
     pairs = zip(results, theirs(data, "coarse", paths), strict=True)
     assert np.mean([(result.mask == mask).mean() for result, mask in pairs]) >= 0.995

@@ -139,7 +139,7 @@ def test_each_view_is_computed_once_within_the_budget(quick, backbone_calls, cac
     assert sum(backbone_calls) == views
 
 
-def test_the_refined_recipe_takes_two_passes(tiny, backbone_calls):
+def test_the_refined_recipe_takes_two_passes(tiny, backbone_calls, short_lessons):
     assert quality(Labeler(backbone=tiny).fit(PICTURES)) > 0.9
     assert sum(backbone_calls) == 2 * len(PICTURES)
 
@@ -178,7 +178,7 @@ def test_the_batch_shrinks_when_memory_runs_out(quick, fitted, monkeypatch):
 
 
 @pytest.mark.parametrize("recipe", ["rise", "coarse", "refined"])
-def test_features_that_are_not_finite_never_become_a_mask(tiny, monkeypatch, recipe):
+def test_features_that_are_not_finite_never_become_a_mask(tiny, monkeypatch, short_lessons, recipe):
     labeler, call = (
         Labeler(backbone=tiny, recipe=recipe, cache_gb=0).fit(PICTURES[:2]),
         Backbone.__call__,
