@@ -1,13 +1,8 @@
-"""Finds the pictures in a folder, a list file or a single file.
-
-The listing lives in a temporary SQLite database, which spills to disk: a million files take no
-more memory than a thousand.
-"""
+"""Finds the pictures in a folder, a list file or a single file."""
 
 import hashlib
 import heapq
 import os
-import sqlite3
 import stat
 import threading
 import unicodedata
@@ -16,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rise_fast.errors import RiseError, some_of
+from rise_fast.scratch import ScratchDatabase
 from rise_fast.settings import StrPath
 
 PICTURE_SUFFIXES = frozenset(
@@ -72,8 +68,7 @@ class Listing:
     def __init__(self, source: StrPath, skip: Collection[Path] = ()) -> None:
         self.source = Path(source)
         self._lock = threading.Lock()  # reader threads look masks up
-        self._db = sqlite3.connect("", check_same_thread=False)
-        self._db.execute(
+        self._db = ScratchDatabase(
             "CREATE TABLE files (key, name, size, modified, PRIMARY KEY (key, name)) WITHOUT ROWID"
         )
         try:

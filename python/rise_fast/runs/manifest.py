@@ -1,12 +1,10 @@
 """A run's records, one for each picture.
 
 A process appends to a journal of its own, and merges it into `manifest.jsonl` when it ends. So
-shards never write to one file, and a kill loses at most the line being written. Records are
-indexed in a temporary SQLite database, which keeps memory flat.
+shards never write to one file, and a kill loses at most the line being written.
 """
 
 import json
-import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
@@ -14,6 +12,7 @@ from typing import Any
 
 from rise_fast.errors import RiseError
 from rise_fast.inputs.listing import RUN_OUTPUTS, stem_key
+from rise_fast.scratch import ScratchDatabase
 from rise_fast.storage import replacing
 
 type Record = dict[str, Any]
@@ -31,8 +30,7 @@ class Manifest:
 
     def __init__(self, path: Path | None = None, journals: Iterable[Path] = ()) -> None:
         self._lock = threading.Lock()
-        self._db = sqlite3.connect("", check_same_thread=False)
-        self._db.execute("CREATE TABLE records (key PRIMARY KEY, line)")
+        self._db = ScratchDatabase("CREATE TABLE records (key PRIMARY KEY, line)")
         if path and path.exists():
             self._add(_read(path, may_break_off=False))
         for journal in journals:

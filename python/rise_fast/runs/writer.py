@@ -5,7 +5,6 @@ dies, each file in the run has a record, and a record without its files is simpl
 """
 
 import os
-import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -17,6 +16,7 @@ from rise_fast.inputs.listing import Entry, name_hash
 from rise_fast.runs.encoding import Outcome, output_paths
 from rise_fast.runs.folder import RunFolder, try_lock
 from rise_fast.runs.manifest import Manifest, Record, encode_record
+from rise_fast.scratch import ScratchDatabase
 from rise_fast.storage import checksum, replacing
 
 
@@ -39,8 +39,7 @@ class Pending:
     """The pictures still to label, kept on disk."""
 
     def __init__(self, entries: Iterable[Entry]) -> None:
-        self._db = sqlite3.connect("", check_same_thread=False)
-        self._db.execute("CREATE TABLE entries (name, path, size, modified)")
+        self._db = ScratchDatabase("CREATE TABLE entries (name, path, size, modified)")
         rows = ((*map(os.fsencode, entry[:2]), *entry[2:]) for entry in entries)
         self._count = self._db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?)", rows).rowcount
 
