@@ -2,6 +2,7 @@
 
 import json
 import sys
+import sysconfig
 from itertools import product
 
 import numpy as np
@@ -12,6 +13,7 @@ from safetensors.torch import save_file
 from rise_fast.backbone.network import Architecture, VisionTransformer
 
 COMMAND = [sys.executable, "-m", "rise_fast"]
+FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 
 
 def blob(seed, size=(160, 120)):
@@ -93,7 +95,8 @@ def read(path):
 
 
 def records(run):
-    return {record["image"]: record for record in map(json.loads, (run / "manifest.jsonl").open())}
+    lines = (run / "manifest.jsonl").read_bytes().splitlines()
+    return {record["image"]: record for record in map(json.loads, lines)}
 
 
 def contents(folder):

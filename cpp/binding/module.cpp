@@ -52,7 +52,7 @@ static void token_pass(const cpu::Context& context, Capsule raw, Optional token_
   });
 }
 
-PYBIND11_MODULE(_native, module) {
+PYBIND11_MODULE(_native, module, py::mod_gil_not_used()) {
   module.attr("MAX_VIEWS") = kMaxViews;
   module.attr("SMOOTH_PLANES") = Planes::kCount;
   module.attr("SMOOTH_MARGIN") = kMargin;

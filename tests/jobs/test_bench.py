@@ -15,7 +15,7 @@ from rise_fast.comparison import measuring
 from rise_fast.comparison.presenting import table
 from rise_fast.errors import WeightsError
 from rise_fast.refine import sam
-from tests.helpers import blob, contents
+from tests.helpers import FREE_THREADED, blob, contents
 
 
 @pytest.fixture(autouse=True)
@@ -129,6 +129,7 @@ def test_a_recipe_that_finds_no_object_is_not_timed(tiny, tmp_path):
     assert "no object" in comparison["failed"]["refined"]
 
 
+@pytest.mark.skipif(FREE_THREADED, reason="its own allocator cannot be trimmed")
 def test_peak_memory_leaves_out_what_an_earlier_labeller_freed(photos):
     kept = []
 
