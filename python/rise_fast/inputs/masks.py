@@ -87,10 +87,13 @@ def _are_faint_and_bright_regions(values: np.ndarray) -> bool:
     return not (is_soft_map or is_smoothed_edge or is_trimap)
 
 
-def _edges(values: np.ndarray) -> np.ndarray:
+def _edges(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The lower and the higher value of all neighbouring pixels that differ."""
-    neighbours = (values[1:], values[:-1]), (values[:, 1:], values[:, :-1])
-    return np.sort(np.hstack([np.stack(pair)[:, pair[0] != pair[1]] for pair in neighbours]), 0)
+    pixels = np.concatenate([values[1:], values[:, 1:]], axis=None)
+    neighbours = np.concatenate([values[:-1], values[:, :-1]], axis=None)
+    differ = pixels != neighbours
+    pixels, neighbours = pixels[differ], neighbours[differ]
+    return np.minimum(pixels, neighbours), np.maximum(pixels, neighbours)
 
 
 def fitted_to(mask: np.ndarray, size: tuple[int, int], name: object) -> np.ndarray:
