@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.scoring import cache_features
 from rise_fast import Labeler, Library, ops
 from rise_fast.backbone import Backbone
 from rise_fast.inputs.listing import describe_file
 from rise_fast.inputs.pictures import read_picture
+from rise_fast.refine.sam import Sam
 from tests.helpers import iou, read
 
 OPTIONS = {"backbone": "dinov2-small", "precision": "fp32"}
@@ -21,20 +23,12 @@ def paths(data):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def each_view_once():
+def each_view_once(tmp_path_factory):
     """These tests look at the same pictures, and a pass in fp32 is slow."""
-    call, known = Backbone.__call__, {}
-
-    def features(backbone, view):
-        if (key := view.cpu().numpy().tobytes()) not in known:
-            known[key] = call(backbone, view[None])[0]
-        return known[key]
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            Backbone, "__call__", lambda net, views: torch.stack([features(net, v) for v in views])
-        )
-        yield
+    uncached = Backbone.__call__, Sam.embed
+    cache_features(tmp_path_factory.mktemp("features"))
+    yield
+    Backbone.__call__, Sam.embed = uncached
 
 
 def theirs(data, folder, paths):
