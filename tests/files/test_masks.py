@@ -46,6 +46,8 @@ def paletted(colours, indices=MASK):
         "instances above the cut.png": Image.fromarray(HALVES * np.uint8(100)),
         "a class and an ignored area.png": Image.fromarray(np.uint8([0, 1, 255])[HALVES]),
         "deep instances.png": Image.fromarray(HALVES * np.uint16(100) + MASK * np.uint16(60)),
+        "a deep ignored area.png": Image.fromarray(np.uint16([0, 1, 65535])[HALVES]),
+        "deep instances above the cut.tif": Image.fromarray(np.int32([0, 7, 40001])[HALVES]),
         "viridis.png": paletted([68, 1, 84, 253, 231, 37]),
         "white first.png": Image.fromarray(MASK).convert("RGB").quantize(),
     }.items(),
@@ -65,6 +67,18 @@ def test_a_soft_map_stays_as_it_is(peak, blur, kind):
     soft = soft.astype(np.uint8)
     image = Image.fromarray(soft[..., None] * np.uint8([1, 0, 0]) if kind == "red" else soft)
     assert np.array_equal(as_mask(image), soft)
+
+
+@given(st.integers(1, 65535), st.integers(1, 65535), st.sampled_from(["uint16", "int32", "int64"]))
+def test_an_array_keeps_any_two_instance_numbers(first, second, dtype):
+    assert np.array_equal(as_mask(np.array([0, first, second], dtype)[HALVES]) > 128, MASK)
+
+
+@given(st.floats(0.6, 1), st.floats(0.3, 12), st.sampled_from([0, 0.001]))
+def test_a_deep_soft_map_is_only_rounded(peak, blur, haze):
+    soft = ndimage.gaussian_filter(MASK * 1.0, blur) + haze * np.linspace(0, 1, MASK.shape[1])
+    soft = (soft * peak * 65535 / soft.max()).round().astype(np.uint16)
+    assert np.allclose(as_mask(soft), soft / 257, atol=0.51)
 
 
 @given(st.integers(0, 50), st.floats(0.2, 3), st.sampled_from(Image.Resampling))

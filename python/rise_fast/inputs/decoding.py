@@ -57,9 +57,13 @@ def to_bytes(values: np.ndarray) -> np.ndarray:
     low, high = float(values.min()), float(values.max())
     if not 0 <= low <= high <= 65535:
         raise ValueError(f"its values run from {low:g} to {high:g}, not from black to white")
-    # Resampling leaves values a little over 1, and many 16-bit files hold only 8.
-    full = 1 if high < 1.5 else 255 if high <= 255 else 65535
-    return (values.astype(np.float32) * (255 / full) + 0.5).clip(0, 255).astype(np.uint8)
+    scaled = values.astype(np.float32) * (255 / full_scale(high))
+    return (scaled + 0.5).clip(0, 255).astype(np.uint8)
+
+
+def full_scale(peak: float) -> int:
+    """Resampling leaves values a little over 1, and many 16-bit files hold only 8."""
+    return 1 if peak < 1.5 else 255 if peak <= 255 else 65535
 
 
 def eight_bit(image: Image.Image) -> Image.Image:

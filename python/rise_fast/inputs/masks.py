@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from rise_fast.errors import ImageError
-from rise_fast.inputs.decoding import eight_bit, opened, to_bytes, upright
+from rise_fast.inputs.decoding import eight_bit, full_scale, opened, to_bytes, upright
 
 FOREGROUND_ABOVE = 128
 CLASS_LEVELS = 8  # of brightness, in all 256 colours of Pascal VOC's palette
@@ -25,7 +25,9 @@ def as_mask(mask: Any) -> np.ndarray:
     """The same, from a Pillow image, an array or a tensor."""
     if not isinstance(mask, Image.Image):
         values = np.asarray(mask.detach().cpu() if hasattr(mask, "detach") else mask)
-        mask = Image.fromarray(to_bytes(values))
+        is_deep = values.ndim == 2 and values.dtype.kind in "iu" and 255 < values.max() <= 65535
+        # In 8 bits, low class numbers would round to 0.
+        mask = Image.fromarray(values.astype(np.int32) if is_deep else to_bytes(values))
     return _strength(mask, lossy=False)
 
 
@@ -47,10 +49,10 @@ def _strength(image: Image.Image, lossy: bool) -> np.ndarray:
             return _all_but_zero(values)
     peak = values.max()
     numbers = np.asarray(image) if image.mode.startswith("I") else values
-    if not lossy and peak <= FOREGROUND_ABOVE and _are_numbered_regions(numbers):
+    all_faint = peak <= FOREGROUND_ABOVE
+    are_regions = _are_numbered_regions if all_faint else _are_faint_and_bright_regions
+    if not lossy and are_regions(numbers):
         return _all_but_zero(numbers)
-    if not lossy and peak > FOREGROUND_ABOVE and _are_faint_and_bright_regions(values):
-        return _all_but_zero(values)
     return _all_but_zero(values) if peak == 1 else values
 
 
@@ -76,12 +78,14 @@ def _are_numbered_regions(values: np.ndarray) -> bool:
 
 def _are_faint_and_bright_regions(values: np.ndarray) -> bool:
     """Numbers on both sides of the cut, as beside Pascal VOC's outline of 255."""
-    faint_area = np.count_nonzero((values > 0) & (values <= FOREGROUND_ABOVE))
+    white = full_scale(values.max())
+    cut = FOREGROUND_ABOVE * white // 255
+    faint_area = np.count_nonzero((values > 0) & (values <= cut))
     if not faint_area:
         return False
     lower, higher = _edges(values)
-    from_black, to_bright = lower == 0, higher > FOREGROUND_ABOVE
-    is_soft_map = np.mean(from_black | (higher == 255)) <= 1 / 2
+    from_black, to_bright = lower == 0, higher > cut
+    is_soft_map = np.mean(from_black | (higher == white)) <= 1 / 2
     is_smoothed_edge = faint_area <= 2 * np.sum(from_black & ~to_bright)
     is_trimap = np.mean(from_black[to_bright]) <= 1 / 4  # its grey parts white from black
     return not (is_soft_map or is_smoothed_edge or is_trimap)
