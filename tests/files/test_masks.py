@@ -40,6 +40,7 @@ def paletted(colours, indices=MASK):
         "viridis in RGB.png": paletted([68, 1, 84, 253, 231, 37]).convert("RGB"),
         "classes.png": Image.fromarray(NESTED),
         "classes in RGB.png": Image.fromarray(NESTED).convert("RGB"),
+        "classes in red.png": Image.fromarray(NESTED[..., None] * np.uint8([1, 0, 0])),
         "one grey.png": Image.fromarray(MASK * np.uint8(100)),
         "instances.png": Image.fromarray(HALVES * np.uint8(7)),
         "classes spread to white.png": Image.fromarray(np.uint8([0, 127, 255])[HALVES]),
@@ -56,6 +57,14 @@ def paletted(colours, indices=MASK):
 def test_masks_however_they_were_saved(tmp_path, name, image):
     image.save(tmp_path / name)
     assert np.array_equal(read_mask(tmp_path / name) > 128, MASK)
+
+
+@pytest.mark.parametrize("quality", [80, 98, 100])
+def test_the_noise_of_lossy_webp_is_no_class(tmp_path, quality):
+    faint = (100 * ndimage.gaussian_filter(MASK * 1.0, 4)).astype(np.uint8)
+    for drawn in (MASK * np.uint8(255), faint):
+        Image.fromarray(drawn).save(tmp_path / "a.webp", quality=quality)
+        assert np.array_equal(read_mask(tmp_path / "a.webp") > 128, drawn > 128)
 
 
 @given(st.integers(3, 255), st.floats(1, 12), st.sampled_from(["grey", "red", "framed"]))

@@ -11,6 +11,7 @@ from rise_fast.inputs.decoding import eight_bit, full_scale, opened, to_bytes, u
 
 FOREGROUND_ABOVE = 128
 CLASS_LEVELS = 8  # of brightness, in all 256 colours of Pascal VOC's palette
+GREY_TINT = 2  # lossy WebP returns a grey's channels a little apart
 # How far a mask's proportions may lie from its picture's, beyond a few pixels.
 ASPECT_TOLERANCE = 0.03
 
@@ -45,7 +46,8 @@ def _strength(image: Image.Image, lossy: bool) -> np.ndarray:
         values = np.maximum(np.maximum(red, green), blue)
         if alpha.min() < alpha.max():  # painted on a transparent layer, or cut out
             return alpha
-        if not lossy and ((red != green) | (green != blue)).any() and _are_class_colours(values):
+        coloured = (values - np.minimum(np.minimum(red, green), blue)).max() > GREY_TINT
+        if not lossy and coloured and _are_class_colours(values):
             return _all_but_zero(values)
     peak = values.max()
     numbers = np.asarray(image) if image.mode.startswith("I") else values
