@@ -7,11 +7,12 @@ from scipy import ndimage
 
 from rise_fast import ImageError
 from rise_fast.inputs.masks import as_mask, fitted_to, read_mask
-from tests.helpers import blob
+from tests.helpers import blob, iou
 
 MASK = blob(0)[1]
 NESTED = MASK.astype(np.uint8) + ndimage.binary_erosion(MASK, iterations=3)
 HALVES = (MASK * (1 + (np.arange(160) > 80))).astype(np.uint8)
+SOFT_EDGED = (100 * ndimage.gaussian_filter(MASK * 1.0, 0.5)).astype(np.uint8)
 VOC = [0, 0, 0, 224, 224, 192, 128, 0, 0]
 
 
@@ -34,6 +35,8 @@ def paletted(colours, indices=MASK):
         "class colour.png": Image.fromarray(MASK[..., None] * np.uint8([128, 0, 0])),
         "opaque.png": Image.fromarray(MASK).convert("RGBA"),
         "layer.png": Image.fromarray(MASK[..., None] * np.uint8([0, 0, 0, 255])),
+        "half-clear layer.png": Image.fromarray(MASK[..., None] * np.uint8([255, 0, 0, 128])),
+        "soft brush.png": Image.fromarray(SOFT_EDGED[..., None] * np.uint8([1, 0, 0, 1])),
         "voc.png": paletted([0, 0, 0, 128, 0, 0]),
         "voc with its outline.png": paletted(VOC, NESTED),
         "the same in RGB.png": paletted(VOC, NESTED).convert("RGB"),
@@ -59,6 +62,17 @@ def test_masks_however_they_were_saved(tmp_path, name, image):
     assert np.array_equal(read_mask(tmp_path / name) > 128, MASK)
 
 
+@pytest.mark.parametrize("suffix", ["jpg", "webp", "avif"])
+def test_a_dark_class_colour_outlives_compression(tmp_path, suffix):
+    paletted([0, 0, 0, 128, 0, 0]).convert("RGB").save(path := tmp_path / f"a.{suffix}")
+    assert iou(read_mask(path) > 128, MASK) > 0.95
+
+
+@pytest.mark.parametrize("background", [(68, 1, 84, 255), (255, 255, 255, 0)])
+def test_viridis_or_a_clear_layer_with_nothing_on_it_is_empty(background):
+    assert not (as_mask(Image.new("RGBA", (9, 7), background)) > 128).any()
+
+
 @pytest.mark.parametrize("quality", [80, 98, 100])
 def test_the_noise_of_lossy_webp_is_no_class(tmp_path, quality):
     faint = (100 * ndimage.gaussian_filter(MASK * 1.0, 4)).astype(np.uint8)
@@ -72,7 +86,8 @@ def test_a_soft_map_stays_as_it_is(peak, blur, kind):
     soft = ndimage.gaussian_filter(MASK * 1.0, blur)
     if kind == "framed":
         soft[:, :80] = 0
-    soft = (soft * (peak if kind == "grey" else max(peak, 129)) / soft.max()).round()
+    lowest_peak = {"grey": 0, "framed": 129, "red": 192}[kind]  # dimmer ones count as classes
+    soft = (soft * max(peak, lowest_peak) / soft.max()).round()
     soft = soft.astype(np.uint8)
     image = Image.fromarray(soft[..., None] * np.uint8([1, 0, 0]) if kind == "red" else soft)
     assert np.array_equal(as_mask(image), soft)

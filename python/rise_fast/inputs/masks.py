@@ -12,6 +12,7 @@ from rise_fast.inputs.decoding import eight_bit, full_scale, opened, to_bytes, u
 FOREGROUND_ABOVE = 128
 CLASS_LEVELS = 8  # of brightness, in all 256 colours of Pascal VOC's palette
 GREY_TINT = 2  # lossy WebP returns a grey's channels a little apart
+PAINT_NOISE = 1 / 8
 # How far a mask's proportions may lie from its picture's, beyond a few pixels.
 ASPECT_TOLERANCE = 0.03
 
@@ -45,10 +46,13 @@ def _strength(image: Image.Image, lossy: bool) -> np.ndarray:
         red, green, blue, alpha = map(np.asarray, shown.convert("RGBA").split())
         values = np.maximum(np.maximum(red, green), blue)
         if alpha.min() < alpha.max():  # painted on a transparent layer, or cut out
+            values = _at_full_strength(alpha)
+        elif not alpha.any() and values.min() == values.max():  # a layer that nobody painted on
             return alpha
-        coloured = (values - np.minimum(np.minimum(red, green), blue)).max() > GREY_TINT
-        if not lossy and coloured and _are_class_colours(values):
-            return _all_but_zero(values)
+        elif (values - np.minimum(np.minimum(red, green), blue)).max() > GREY_TINT:
+            if not lossy and _are_class_colours(values):
+                return _all_but_zero(values)
+            values = _at_full_strength(values)
     peak = values.max()
     numbers = np.asarray(image) if image.mode.startswith("I") else values
     all_faint = peak <= FOREGROUND_ABOVE
@@ -65,7 +69,18 @@ def _all_but_zero(values: np.ndarray) -> np.ndarray:
 def _are_class_colours(brightness: np.ndarray) -> bool:
     """Flat colours on black, such as Pascal VOC's (128, 0, 0), and not one colour's soft edge."""
     levels = np.flatnonzero(Image.fromarray(brightness).histogram())
-    return bool(levels[-1] <= FOREGROUND_ABOVE or (levels[0] == 0 and len(levels) <= CLASS_LEVELS))
+    return bool(levels[0] == 0 and (levels[-1] <= FOREGROUND_ABOVE or len(levels) <= CLASS_LEVELS))
+
+
+def _at_full_strength(paint: np.ndarray) -> np.ndarray:
+    """Flat paint that the cut would lose: half transparent, or dark and blurred by compression."""
+    peak = paint.max()
+    marked = paint[paint > peak // 4]
+    level = float(np.median(marked))
+    is_flat = np.mean(abs(marked - level) <= PAINT_NOISE * level) > 1 / 2
+    is_dim = peak / 2 < level <= (1 + PAINT_NOISE) * FOREGROUND_ABOVE
+    has_background = marked.size < paint.size
+    return _all_but_zero(paint > level / 2) if is_flat and is_dim and has_background else paint
 
 
 def _are_numbered_regions(values: np.ndarray) -> bool:
