@@ -53,6 +53,7 @@ def paletted(colours, indices=MASK):
         "a deep ignored area.png": Image.fromarray(np.uint16([0, 1, 65535])[HALVES]),
         "deep instances above the cut.tif": Image.fromarray(np.int32([0, 7, 40001])[HALVES]),
         "viridis.png": paletted([68, 1, 84, 253, 231, 37]),
+        "viridis.gif": paletted([68, 1, 84, 253, 231, 37]).convert("RGB"),
         "white first.png": Image.fromarray(MASK).convert("RGB").quantize(),
     }.items(),
     ids=lambda value: value if isinstance(value, str) else "",

@@ -13,6 +13,7 @@ FOREGROUND_ABOVE = 128
 CLASS_LEVELS = 8  # of brightness, in all 256 colours of Pascal VOC's palette
 GREY_TINT = 2  # lossy WebP returns a grey's channels a little apart
 PAINT_NOISE = 1 / 8
+VIRIDIS_ZERO = (68, 1, 84)  # Matplotlib's default colour for 0
 # How far a mask's proportions may lie from its picture's, beyond a few pixels.
 ASPECT_TOLERANCE = 0.03
 
@@ -38,7 +39,8 @@ def _strength(image: Image.Image, lossy: bool) -> np.ndarray:
         colours = np.asarray(image.convert("RGB"))
         # A coloured palette that shows no black, as a colour map's, has the background first.
         if (colours != colours[..., :1]).any() and not (colours == 0).all(2).any():
-            return _all_but_zero(np.asarray(image))
+            lowest = (colours == VIRIDIS_ZERO).all(2)  # a quantiser may have moved it
+            return _all_but_zero(~lowest if lowest.any() else np.asarray(image))
     shown = eight_bit(image)
     if shown.mode in ("L", "1") and not shown.has_transparency_data:
         values = np.asarray(shown.convert("L"))
