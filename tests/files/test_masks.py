@@ -87,7 +87,7 @@ def test_a_soft_map_stays_as_it_is(peak, blur, kind):
     soft = ndimage.gaussian_filter(MASK * 1.0, blur)
     if kind == "framed":
         soft[:, :80] = 0
-    lowest_peak = {"grey": 0, "framed": 129, "red": 192}[kind]  # dimmer ones count as classes
+    lowest_peak = {"grey": 0, "framed": 129, "red": 163}[kind]  # a dimmer red may count as paint
     soft = (soft * max(peak, lowest_peak) / soft.max()).round()
     soft = soft.astype(np.uint8)
     image = Image.fromarray(soft[..., None] * np.uint8([1, 0, 0]) if kind == "red" else soft)
