@@ -1,3 +1,4 @@
+import matplotlib.image
 import numpy as np
 import pytest
 from hypothesis import given
@@ -14,6 +15,7 @@ NESTED = MASK.astype(np.uint8) + ndimage.binary_erosion(MASK, iterations=3)
 HALVES = (MASK * (1 + (np.arange(160) > 80))).astype(np.uint8)
 SOFT_EDGED = (100 * ndimage.gaussian_filter(MASK * 1.0, 0.5)).astype(np.uint8)
 VOC = [0, 0, 0, 224, 224, 192, 128, 0, 0]
+ON_WHITE = np.uint8([[254, 254, 254], [255, 0, 0], [255, 200, 200]])
 
 
 def paletted(colours, indices=MASK):
@@ -54,6 +56,8 @@ def paletted(colours, indices=MASK):
         "deep instances above the cut.tif": Image.fromarray(np.int32([0, 7, 40001])[HALVES]),
         "viridis.png": paletted([68, 1, 84, 253, 231, 37]),
         "viridis.gif": paletted([68, 1, 84, 253, 231, 37]).convert("RGB"),
+        "white on navy.png": paletted([0, 0, 100, 255, 255, 255]).convert("RGB"),
+        "red and pale on white.png": Image.fromarray(ON_WHITE[HALVES]),
         "white first.png": Image.fromarray(MASK).convert("RGB").quantize(),
     }.items(),
     ids=lambda value: value if isinstance(value, str) else "",
@@ -67,6 +71,26 @@ def test_masks_however_they_were_saved(tmp_path, name, image):
 def test_a_dark_class_colour_outlives_compression(tmp_path, suffix):
     paletted([0, 0, 0, 128, 0, 0]).convert("RGB").save(path := tmp_path / f"a.{suffix}")
     assert iou(read_mask(path) > 128, MASK) > 0.95
+
+
+@pytest.mark.parametrize("suffix", ["png", "gif"])
+@pytest.mark.parametrize("drawn", [MASK, HALVES, 0 * HALVES], ids=["plain", "classes", "empty"])
+@pytest.mark.parametrize("cmap", ["viridis", "plasma", "magma", "cividis", "jet", "turbo", "hot"])
+def test_matplotlibs_colour_maps(tmp_path, cmap, drawn, suffix):
+    matplotlib.image.imsave(path := tmp_path / f"a.{suffix}", drawn, cmap=cmap)
+    assert np.array_equal(read_mask(path) > 128, drawn > 0)
+
+
+@pytest.mark.parametrize("suffix", ["png", "gif", "jpg", "webp"])
+@pytest.mark.parametrize("paint", [(237, 28, 36), (34, 177, 76), (255, 174, 201), (0, 162, 232)])
+def test_a_bright_colour_on_a_white_canvas(tmp_path, paint, suffix):
+    paletted([255, 255, 255, *paint]).convert("RGB").save(path := tmp_path / f"a.{suffix}")
+    assert iou(read_mask(path) > 128, MASK) > 0.95
+
+
+def test_a_palettes_clear_entry_is_the_background_wherever_it_stands(tmp_path):
+    paletted([255, 0, 0, 255, 255, 255], ~MASK).save(tmp_path / "a.png", transparency=1)
+    assert np.array_equal(read_mask(tmp_path / "a.png") > 128, MASK)
 
 
 @pytest.mark.parametrize("background", [(68, 1, 84, 255), (255, 255, 255, 0)])

@@ -13,7 +13,16 @@ FOREGROUND_ABOVE = 128
 CLASS_LEVELS = 8  # of brightness, in all 256 colours of Pascal VOC's palette
 GREY_TINT = 2  # lossy WebP returns a grey's channels a little apart
 PAINT_NOISE = 1 / 8
-VIRIDIS_ZERO = (68, 1, 84)  # Matplotlib's default colour for 0
+# What Matplotlib's `imsave` makes of 0.
+COLOUR_MAP_ZEROS = {
+    (68, 1, 84),  # viridis
+    (12, 7, 134),  # plasma
+    (0, 0, 3),  # inferno and magma
+    (0, 34, 77),  # cividis
+    (0, 0, 127),  # jet
+    (48, 18, 59),  # turbo
+    (10, 0, 0),  # hot
+}
 # How far a mask's proportions may lie from its picture's, beyond a few pixels.
 ASPECT_TOLERANCE = 0.03
 
@@ -35,26 +44,7 @@ def as_mask(mask: Any) -> np.ndarray:
 
 
 def _strength(image: Image.Image, lossy: bool) -> np.ndarray:
-    if image.mode == "P":
-        colours = np.asarray(image.convert("RGB"))
-        # A coloured palette that shows no black, as a colour map's, has the background first.
-        if (colours != colours[..., :1]).any() and not (colours == 0).all(2).any():
-            lowest = (colours == VIRIDIS_ZERO).all(2)  # a quantiser may have moved it
-            return _all_but_zero(~lowest if lowest.any() else np.asarray(image))
-    shown = eight_bit(image)
-    if shown.mode in ("L", "1") and not shown.has_transparency_data:
-        values = np.asarray(shown.convert("L"))
-    else:
-        red, green, blue, alpha = map(np.asarray, shown.convert("RGBA").split())
-        values = np.maximum(np.maximum(red, green), blue)
-        if alpha.min() < alpha.max():  # painted on a transparent layer, or cut out
-            values = _at_full_strength(alpha)
-        elif not alpha.any() and values.min() == values.max():  # a layer that nobody painted on
-            return alpha
-        elif (values - np.minimum(np.minimum(red, green), blue)).max() > GREY_TINT:
-            if not lossy and _are_class_colours(values):
-                return _all_but_zero(values)
-            values = _at_full_strength(values)
+    values = _as_grey(eight_bit(image), lossy)
     peak = values.max()
     numbers = np.asarray(image) if image.mode.startswith("I") else values
     all_faint = peak <= FOREGROUND_ABOVE
@@ -62,6 +52,50 @@ def _strength(image: Image.Image, lossy: bool) -> np.ndarray:
     if not lossy and are_regions(numbers):
         return _all_but_zero(numbers)
     return _all_but_zero(values) if peak == 1 else values
+
+
+def _as_grey(image: Image.Image, lossy: bool) -> np.ndarray:
+    """Bytes that rise from the background, be that clear, black, white or a colour map's lowest."""
+    if image.mode in ("L", "1") and not image.has_transparency_data:
+        return np.asarray(image.convert("L"))
+    red, green, blue, alpha = map(np.asarray, image.convert("RGBA").split())
+    if alpha.min() < alpha.max():  # painted on a transparent layer, or cut out
+        return _at_full_strength(alpha)
+    brightness = np.maximum(np.maximum(red, green), blue)
+    if not alpha.any() and brightness.min() == brightness.max():  # a layer that nobody painted on
+        return alpha
+    whiteness = np.minimum(np.minimum(red, green), blue)
+    if (brightness - whiteness).max() <= GREY_TINT:
+        return brightness
+    if brightness.min() > 0 and (marked := _off_coloured_background(image)) is not None:
+        return _all_but_zero(marked)
+    if _is_paint_on_white(brightness, whiteness):
+        paint = 255 - whiteness
+        is_crisp = image.convert("RGB").getcolors(CLASS_LEVELS) is not None
+        return _all_but_zero(paint > (paint.min() if is_crisp else paint.max() // 2))
+    if not lossy and _are_class_colours(brightness):
+        return _all_but_zero(brightness)
+    return _at_full_strength(brightness)
+
+
+def _off_coloured_background(image: Image.Image) -> np.ndarray | None:
+    """Where flat colours are not a colour map's 0, or else not their palette's first."""
+    has_palette, colours = image.mode == "P", image.convert("RGB")
+    flat_colours = colours.getcolors(256 if has_palette else CLASS_LEVELS) or []
+    # A quantiser puts a palette in any order, so the colour says more than its place.
+    if zeros := [found for found in flat_colours if found[1] in COLOUR_MAP_ZEROS]:
+        _, commonest = max(zeros)
+        return np.any(np.asarray(colours) != commonest, axis=2)
+    return np.asarray(image) if has_palette else None
+
+
+def _is_paint_on_white(brightness: np.ndarray, whiteness: np.ndarray) -> bool:
+    """A bright colour beside white, with no black. Beside a dark colour, white is the object."""
+    noise = PAINT_NOISE * 255
+    if brightness.min() <= noise or whiteness.max() < 255 - GREY_TINT:
+        return False
+    paint = brightness[brightness - whiteness > noise]
+    return bool(paint.size and np.median(paint) > (1 + PAINT_NOISE) * FOREGROUND_ABOVE)
 
 
 def _all_but_zero(values: np.ndarray) -> np.ndarray:
