@@ -13,6 +13,7 @@ FOREGROUND_ABOVE = 128
 CLASS_LEVELS = 8  # of brightness, in all 256 colours of Pascal VOC's palette
 GREY_TINT = 2  # lossy WebP returns a grey's channels a little apart
 PAINT_NOISE = 1 / 8
+DIM_UP_TO = (1 + PAINT_NOISE) * FOREGROUND_ABOVE
 # What Matplotlib's `imsave` makes of 0.
 COLOUR_MAP_ZEROS = {
     (68, 1, 84),  # viridis
@@ -67,26 +68,31 @@ def _as_grey(image: Image.Image, lossy: bool) -> np.ndarray:
     whiteness = np.minimum(np.minimum(red, green), blue)
     if (brightness - whiteness).max() <= GREY_TINT:
         return brightness
-    if brightness.min() > 0 and (marked := _off_coloured_background(image)) is not None:
+    if (marked := _off_other_background(image, brightness, whiteness)) is not None:
         return _all_but_zero(marked)
-    if _is_paint_on_white(brightness, whiteness):
-        paint = 255 - whiteness
-        is_crisp = image.convert("RGB").getcolors(CLASS_LEVELS) is not None
-        return _all_but_zero(paint > (paint.min() if is_crisp else paint.max() // 2))
     if not lossy and _are_class_colours(brightness):
         return _all_but_zero(brightness)
     return _at_full_strength(brightness)
 
 
-def _off_coloured_background(image: Image.Image) -> np.ndarray | None:
-    """Where flat colours are not a colour map's 0, or else not their palette's first."""
+def _off_other_background(
+    image: Image.Image, brightness: np.ndarray, whiteness: np.ndarray
+) -> np.ndarray | None:
+    """Where a mask without black is not a colour map's 0, its palette's first, or else white."""
+    if brightness.min() == 0:
+        return None
     has_palette, colours = image.mode == "P", image.convert("RGB")
     flat_colours = colours.getcolors(256 if has_palette else CLASS_LEVELS) or []
     # A quantiser puts a palette in any order, so the colour says more than its place.
     if zeros := [found for found in flat_colours if found[1] in COLOUR_MAP_ZEROS]:
         _, commonest = max(zeros)
         return np.any(np.asarray(colours) != commonest, axis=2)
-    return np.asarray(image) if has_palette else None
+    if has_palette:
+        return np.asarray(image)
+    if _is_paint_on_white(brightness, whiteness):
+        paint = 255 - whiteness
+        return paint > (paint.min() if flat_colours else paint.max() // 2)
+    return None
 
 
 def _is_paint_on_white(brightness: np.ndarray, whiteness: np.ndarray) -> bool:
@@ -95,7 +101,7 @@ def _is_paint_on_white(brightness: np.ndarray, whiteness: np.ndarray) -> bool:
     if brightness.min() <= noise or whiteness.max() < 255 - GREY_TINT:
         return False
     paint = brightness[brightness - whiteness > noise]
-    return bool(paint.size and np.median(paint) > (1 + PAINT_NOISE) * FOREGROUND_ABOVE)
+    return bool(paint.size and np.median(paint) > DIM_UP_TO)
 
 
 def _all_but_zero(values: np.ndarray) -> np.ndarray:
@@ -114,7 +120,7 @@ def _at_full_strength(paint: np.ndarray) -> np.ndarray:
     marked = paint[paint > peak // 4]
     level = float(np.median(marked))
     is_flat = np.mean(abs(marked - level) <= PAINT_NOISE * level) > 1 / 2
-    is_dim = peak / 2 < level <= (1 + PAINT_NOISE) * FOREGROUND_ABOVE
+    is_dim = peak / 2 < level <= DIM_UP_TO
     has_background = marked.size < paint.size
     return _all_but_zero(paint > level / 2) if is_flat and is_dim and has_background else paint
 
