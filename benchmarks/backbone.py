@@ -1,4 +1,7 @@
-"""One view through the backbone, in each precision and runtime. Arguments: backbones."""
+"""One view through the backbone, in each precision and runtime.
+
+Arguments: backbones. By default each recipe's own, with random weights.
+"""
 
 import sys
 from importlib import import_module
@@ -8,7 +11,7 @@ import numpy as np
 import torch
 
 from benchmarks.baselines import plain_backbone
-from benchmarks.common import DEVICE, ON_GPU, milliseconds, row, table
+from benchmarks.common import DEVICE, ON_GPU, milliseconds, random_backbone, row, table
 from rise_fast.backbone import Backbone
 from rise_fast.devices import fast_precisions, float_format, keep_freed_memory
 from rise_fast.scenes import make_scene
@@ -44,12 +47,13 @@ if __name__ == "__main__":
             f"{cosine:.4f}",
         )
 
-    for name in sys.argv[1:]:
+    names = sys.argv[1:] or [random_backbone(recipe) for recipe in ("rise", "refined")]
+    for name in names:
         for precision in fast_precisions(DEVICE)[::-1]:
             report(name, precision, Backbone(name, DEVICE, precision))
         if has_onnx_runtime():
             report(name, "ONNX Runtime", Backbone(name, DEVICE, runtime="onnx"))
-    for name in sys.argv[1:]:  # last, because it swaps the network's kernels for torch's
+    for name in names:  # last, because it swaps the network's kernels for torch's
         for dtype in {torch.float32, float_format("auto", DEVICE)}:
             report(name, f"plain {dtype}", plain_backbone(name, dtype))
         if ON_GPU:

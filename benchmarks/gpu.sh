@@ -40,7 +40,7 @@ for tool in memcheck racecheck; do
     --error-exitcode 1 --kernel-name kns=rise python3 -m pytest -q tests/kernels -k "$small"
 done
 step kernels 20 python3 -m benchmarks.kernels
-step backbone 25 python3 -m benchmarks.backbone random:dinov2-large
+step backbone 25 python3 -m benchmarks.backbone
 step refined 60 python3 -m benchmarks.whole_job --recipes refined --published --torch
 step rise 70 python3 -m benchmarks.whole_job --recipes rise --counts 50 2000 --large --published --torch
 step baselines 35 python3 -m benchmarks.whole_job --recipes --published 10

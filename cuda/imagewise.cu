@@ -16,9 +16,10 @@ __global__ void __launch_bounds__(kMaxThreads) image_kernel(const Problem proble
 }
 
 template <class Problem>
-void for_each_image(const Context& context, const Problem& problem, int patches) {
-  launch(context, image_kernel<Problem>, problem.images, whole_warps(patches, kMaxThreads),
-         problem);
+void for_each_image(const Context& context, const Problem& problem, int patches,
+                    int teams_to_an_image = 1) {
+  launch(context, image_kernel<Problem>, int64_t{problem.images} * teams_to_an_image,
+         whole_warps(patches, kMaxThreads), problem);
 }
 
 }  // namespace
@@ -35,7 +36,7 @@ void run(const Context& context, const Pick<Unit>& pick) {
 
 template <class Unit>
 void run(const Context& context, const Diffuse<Unit>& diffuse) {
-  for_each_image(context, diffuse, diffuse.patches);
+  for_each_image(context, diffuse, diffuse.patches, diffuse.bands());
 }
 
 template void run(const Context&, const Diffuse<float>&);

@@ -128,8 +128,8 @@ class Kernels {
       using Unit = decltype(format);
       submit(context,
              Diffuse<Unit>{square.data<Unit>(images * stride * stride), grid.data<float>(cells),
-                           data<float>(workspace, images * stride), data<float>(out, cells), images,
-                           patches, temperature});
+                           data<float>(workspace, images * diffuse_workspace(patches)),
+                           data<float>(out, cells), images, patches, temperature});
     });
   }
 

@@ -59,6 +59,7 @@ PYBIND11_MODULE(_native, module, py::mod_gil_not_used()) {
   module.def("padded", padded);
   module.def("split_workspace", split_workspace);
   module.def("pick_workspace", pick_workspace);
+  module.def("diffuse_workspace", diffuse_workspace);
 
   module.def("cpu_levels", cpu::supported_levels);
   module.def("cpu_features", cpu::matrix_features);

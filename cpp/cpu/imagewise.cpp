@@ -7,10 +7,10 @@ namespace rise::cpu {
 namespace {
 
 template <class Problem>
-void for_each_image(const Context& context, const Problem& problem) {
-  parallel_for(context, problem.images, 1, [&](int64_t image) {
+void for_each_image(const Context& context, const Problem& problem, int teams_to_an_image = 1) {
+  parallel_for(context, int64_t{problem.images} * teams_to_an_image, 1, [&](int64_t index) {
     Team team;
-    work_on_image(team, problem, image);
+    work_on_image(team, problem, index);
   });
 }
 
@@ -18,6 +18,8 @@ void for_each_image(const Context& context, const Problem& problem) {
 
 void run(const Context& context, const Split<float>& split) { for_each_image(context, split); }
 void run(const Context& context, const Pick<float>& pick) { for_each_image(context, pick); }
-void run(const Context& context, const Diffuse<float>& step) { for_each_image(context, step); }
+void run(const Context& context, const Diffuse<float>& step) {
+  for_each_image(context, step, step.bands());
+}
 
 }  // namespace rise::cpu

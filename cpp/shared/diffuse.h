@@ -5,23 +5,34 @@
 
 namespace rise {
 
+// A team takes a band of an image's patches, so that even one image keeps several teams busy.
+constexpr int kBand = 128;
+
+constexpr int64_t diffuse_workspace(int patches) {
+  return padded(patches) * ceil_div(patches, kBand);
+}
+
 template <class Unit>
 struct Diffuse {
   const Unit* cosines;  // [images, padded(patches), padded(patches)]
   const float* maps;    // [images, patches]
-  float* workspace;     // [images, padded(patches)]
+  float* workspace;     // [images, diffuse_workspace(patches)]
   float* out;           // [images, patches]
   int images, patches;
   float temperature;
+
+  constexpr int bands() const { return ceil_div(patches, kBand); }
 };
 
 // A patch with no direction, which is unlike even itself, gets the plain mean.
 template <class Team, class Unit>
-RISE_SHARED void work_on_image(Team& team, const Diffuse<Unit>& diffuse, int64_t image) {
+RISE_SHARED void work_on_image(Team& team, const Diffuse<Unit>& diffuse, int64_t band) {
+  const int64_t image = band / diffuse.bands();
   const int patches = diffuse.patches, stride = padded(patches);
-  const Matrix<Unit> cosines{diffuse.cosines + image * stride * stride, patches, stride};
+  const int first = band % diffuse.bands() * kBand, rows = clamp(patches - first, 0, kBand);
+  const Matrix<Unit> cosines{diffuse.cosines + (image * stride + first) * stride, rows, stride};
   const float* map = diffuse.maps + image * patches;
-  float *factors = diffuse.workspace + image * stride, *out = diffuse.out + image * patches;
+  float *factors = diffuse.workspace + band * stride, *out = diffuse.out + image * patches + first;
   const float sharpness = 1 / diffuse.temperature;
   const auto weight = [=](float cosine) { return decay((1 - cosine) * sharpness); };
 

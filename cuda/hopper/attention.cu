@@ -115,6 +115,7 @@ __device__ void attend(const Attention& job, const Task& task, int group, Ring& 
   for (int pair = 0; pair < kPairs; ++pair) {
     queries[pair] = own.at<uint32_t>(row_of(pair), column_of(pair) * sizeof(Half));
   }
+  finish_plain_accesses();
   ring.release();
   ring.skip(kGroups - 1 - group);
 

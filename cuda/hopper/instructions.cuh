@@ -48,13 +48,16 @@ __device__ __forceinline__ void claim_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kCount));
 }
 
+// Barriers alone do not keep the copy engine behind a thread's plain accesses to shared memory.
+__device__ __forceinline__ void finish_plain_accesses() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
 // A phase ends with its last arrival. Phases count from 0, and only their parity is kept.
 class Barrier {
  public:
   __device__ void expect(int arrivals) {
-    asm volatile("mbarrier.init.shared.b64 [%0], %1; fence.proxy.async;" ::"r"(address()),
-                 "r"(arrivals)
-                 : "memory");
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address()), "r"(arrivals) : "memory");
   }
 
   __device__ void arrive() {

@@ -16,6 +16,7 @@ struct Slots {
       filled[slot].expect(1);
       emptied[slot].expect(reading_warps);
     }
+    finish_plain_accesses();
   }
 };
 

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, islice
 
 
 def core_count() -> int:
@@ -18,11 +18,16 @@ def map_ahead[Item, Outcome](
     set_up_thread: Callable[[], None] | None = None,
 ) -> Iterator[Outcome]:
     """`map` on threads, in order, with at most `ahead` items under way."""
+    remaining = iter(items)
+    first = list(islice(remaining, 2))
+    if len(first) < 2:  # nothing could overlap
+        yield from map(work, first)
+        return
     ahead = ahead or 2 * core_count()
     pool = ThreadPoolExecutor(min(core_count(), ahead), initializer=set_up_thread)
     pending: deque[Future[Outcome]] = deque()
     try:
-        for item in items:
+        for item in chain(iter(first), remaining):
             pending.append(pool.submit(work, item))
             while len(pending) >= ahead or (pending and pending[0].done()):
                 yield pending.popleft().result()

@@ -29,6 +29,15 @@ def test_upsample(target, random, shape, size, align_corners):
     assert torch.equal(ops.upsample(target.put(values), size, 0.5, align_corners), soft > 0.5)
 
 
+@pytest.mark.parametrize("size", [(31, 40), (5, 4)])
+def test_upsample_of_a_few_specks(target, random, size):
+    for _ in range(8):
+        values = random.random((9, 11), np.float32) ** 40 * (random.random((9, 11)) < 0.3) * 3
+        expected = reference.upsample(values, size, False)
+        np.testing.assert_allclose(get(ops.upsample(target.put(values), size)), expected, atol=1e-5)
+        assert np.array_equal(get(ops.upsample(target.put(values), size, 0.1)), expected > 0.1)
+
+
 @pytest.mark.parametrize("box", [(0, 0, 1, 1), (0.25, 0.125, 0.5, 0.875), (0.5, 0.5, 0.625, 0.625)])
 @pytest.mark.parametrize("shape", [(80, 136), (8, 16)])
 def test_crop_is_pillows_resize(target, random, shape, box):
@@ -72,9 +81,10 @@ def test_smooth(target, random, rounds):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
-def test_diffuse(target, random, dtype):
-    grids = np.stack([reference.planted_features(random, 6, 7, 20)[0] for _ in range(2)])
-    features, maps = target.put(grids, dtype), random.random((2, 6, 7), np.float32)
+@pytest.mark.parametrize("shape", [(6, 7), (10, 13)])  # one band, and more
+def test_diffuse(target, random, dtype, shape):
+    grids = np.stack([reference.planted_features(random, *shape, 20)[0] for _ in range(2)])
+    features, maps = target.put(grids, dtype), random.random((2, *shape), np.float32)
     diffused = get(ops.diffuse(features, target.put(maps), 0.2))
     for found, grid, values in zip(diffused, get(features), maps, strict=True):
         np.testing.assert_allclose(

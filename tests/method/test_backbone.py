@@ -70,10 +70,11 @@ def test_the_fingerprint_follows_the_weights(tiny, tmp_path):
 
 
 @pytest.mark.parametrize("make", [Path.mkdir, Path.touch])
-def test_a_run_or_a_log_may_be_named_after_its_backbone(monkeypatch, tmp_path, make):
+def test_a_run_or_a_log_may_be_named_after_its_backbone(monkeypatch, tmp_path, tiny, make):
     monkeypatch.chdir(tmp_path)
     make(Path("dinov2-small"))
-    assert Backbone("dinov2-small", CPU).identity.width == 384
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda _, name: str(tiny / name))
+    assert Backbone("dinov2-small", CPU).identity.width == 64
 
 
 def test_a_local_model_comes_before_the_hubs(monkeypatch, tmp_path):

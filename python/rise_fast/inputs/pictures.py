@@ -10,6 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from rise_fast.errors import ImageError
+from rise_fast.inputs.canvas import Canvas
 from rise_fast.inputs.decoding import opened, to_bytes, to_rgb, upright
 from rise_fast.inputs.listing import Entry
 from rise_fast.inputs.sources import InMemory, Source, loaded_copy
@@ -60,10 +61,11 @@ def _decode(image: Image.Image, name: str, least_side: int, file: Entry | None =
     # A JPEG can be reduced while it is decoded, for a fraction of the work.
     if factor > 1 and image.draft(None, (width // factor, height // factor)):
         factor = 1
-    stored = image.size
-    turned = upright(image).size != stored
+    canvas = Canvas(image.size)
+    canvas.receive(image)
+    turned = upright(image).size != canvas.size
     rgb = to_rgb(image)
-    pixels = torch.from_numpy(np.array(rgb.reduce(factor) if factor > 1 else rgb))
+    pixels = torch.from_numpy(canvas.array_of(rgb.reduce(factor) if factor > 1 else rgb))
     return Picture(name, (width, height) if turned else (height, width), pixels, file)
 
 

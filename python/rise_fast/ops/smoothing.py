@@ -23,7 +23,8 @@ def diffuse(features: Array, maps: Array, temperature: float = 0.1) -> Array:
         backend = backend_for(grids)
         diffused = torch.empty_like(values)
         for part in gram_chunks(backend, grids):
-            unit, workspace = padded_unit_rows(backend, grids[part], backend.unit_format(grids))
+            unit, _ = padded_unit_rows(backend, grids[part], backend.unit_format(grids))
+            workspace = values.new_empty(len(unit), _native.diffuse_workspace(values[0].numel()))
             backend.run("diffuse", gram(unit), values[part], workspace, diffused[part], temperature)
         return restore(diffused)
 

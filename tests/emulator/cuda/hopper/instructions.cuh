@@ -26,6 +26,7 @@ template <int>
 void yield_registers() {}
 template <int>
 void claim_registers() {}
+inline void finish_plain_accesses() {}
 
 class Barrier {
  public:
