@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 
 from rise_fast import ImageError
 from rise_fast.inputs.listing import describe_file
@@ -90,6 +90,21 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path, side):
     path.write_bytes(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:])
     with pytest.raises(ImageError, match=r"huge\.png: it has more than 160,000,000 pixels"):
         picture_of(path)
+
+
+@given(
+    st.sampled_from([".jpg", ".png", ".bmp"]),
+    st.sampled_from(["RGB", "L"]),
+    st.sampled_from([(1, 1), (9, 9), (17, 5), (3, 40)]),
+    st.integers(1, 8),
+)
+def test_the_pixels_are_exactly_pillows(tmp_path_factory, suffix, mode, size, orientation):
+    path = tmp_path_factory.mktemp("pixels") / f"noise{suffix}"
+    noise = np.random.default_rng(orientation).integers(0, 256, (*size, 3), np.uint8)
+    Image.fromarray(noise).convert(mode).save(path, exif=exif(orientation))
+    with Image.open(path) as image:
+        expected = ImageOps.exif_transpose(image).convert("RGB")
+    assert np.array_equal(picture_of(path).pixels, expected)
 
 
 @given(st.sampled_from([".jpg", ".png", ".webp", ".bmp", ".tif"]), st.floats(0, 0.95))
