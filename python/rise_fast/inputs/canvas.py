@@ -13,7 +13,7 @@ class Canvas:
 
     def __init__(self, size: tuple[int, int]) -> None:
         self.size, self._padded = size, np.full((*size[::-1], 4), 0, np.uint8)  # zeros holds it
-        self._memory = Image.frombuffer("RGBX", size, self._padded.data, "raw", "RGBX", 0, 1).im
+        self._memory = Image.frombuffer("RGBX", size, self._padded, "raw", "RGBX", 0, 1).im
 
     def receive(self, unloaded: Image.Image) -> None:
         """A colour JPEG will be decoded straight into the array."""

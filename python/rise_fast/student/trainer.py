@@ -16,7 +16,7 @@ from rise_fast.student.network import Normalise, SINetV2
 from rise_fast.student.samples import Samples
 
 GRADIENT_LIMIT = 0.5
-STEPS_WORTH_COMPILING = 3000
+STEPS_WORTH_COMPILING = 10_000  # compiling takes as long as 1,200 steps or more
 MOST_KINDS_OF_BLOCK = 64
 
 
