@@ -27,7 +27,7 @@ def map_ahead[Item, Outcome](
     pool = ThreadPoolExecutor(min(core_count(), ahead), initializer=set_up_thread)
     pending: deque[Future[Outcome]] = deque()
     try:
-        for item in chain(iter(first), remaining):
+        for item in chain(first, remaining):
             pending.append(pool.submit(work, item))
             while len(pending) >= ahead or (pending and pending[0].done()):
                 yield pending.popleft().result()

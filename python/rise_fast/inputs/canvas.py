@@ -4,16 +4,25 @@
 memory. However many threads read, a GPU would then get 300 photographs a second.
 """
 
+from functools import cached_property
+
 import numpy as np
 from PIL import Image
 
 
 class Canvas:
-    """An array that Pillow can draw in. It pads each RGB pixel to four bytes."""
+    """An array that Pillow can draw in, made on first use. It pads each RGB pixel to four bytes."""
 
     def __init__(self, size: tuple[int, int]) -> None:
-        self.size, self._padded = size, np.full((*size[::-1], 4), 0, np.uint8)  # zeros holds it
-        self._memory = Image.frombuffer("RGBX", size, self._padded, "raw", "RGBX", 0, 1).im
+        self.size = size
+
+    @cached_property
+    def _padded(self) -> np.ndarray:
+        return np.full((*self.size[::-1], 4), 0, np.uint8)  # `zeros` would hold the GIL
+
+    @cached_property
+    def _memory(self) -> "Image.core.ImagingCore":
+        return Image.frombuffer("RGBX", self.size, self._padded, "raw", "RGBX", 0, 1).im
 
     def receive(self, unloaded: Image.Image) -> None:
         """A colour JPEG will be decoded straight into the array."""
