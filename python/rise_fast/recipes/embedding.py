@@ -41,20 +41,22 @@ class Embedder:
 
     def once(self, compute: Callable[[Tensor], Tensor], inputs: Tensor, keys: Keys) -> Tensor:
         """`compute(inputs)`, but for the rows that were kept earlier."""
-        missing = [row for row, key in zip(inputs, keys, strict=True) if key not in self._kept]
+        # Rows go by their places: making or freeing a tensor for each gives the GIL away.
+        missing = [place for place, key in enumerate(keys) if key not in self._kept]
         if len(missing) == len(keys):
             batch = compute(inputs)
         else:
-            computed = iter(compute(torch.stack(missing)) if missing else ())
+            rows = [inputs[place] for place in missing]
+            computed = iter(compute(torch.stack(rows)) if rows else ())
             batch = torch.stack(
                 [self._kept[key] if key in self._kept else next(computed) for key in keys]
             )
 
-        for key, row in zip(keys, batch, strict=True):
+        for place, key in enumerate(keys):
             if not self.keeping and key in self._kept:
                 self.kept_bytes -= self._kept.pop(key).nbytes
             elif self.keeping and key is not None and key not in self._kept:
-                self._keep(key, row)
+                self._keep(key, batch[place])
         return batch
 
     def _keep(self, key: Hashable, row: Tensor) -> None:

@@ -120,8 +120,7 @@ def _straight_edge(side: np.ndarray, flat: int) -> int:
 
 def _aperture(pixels: np.ndarray) -> tuple[slice, slice, np.ndarray] | None:
     """The box of a round or octagonal field of view on black, and the dark cells within the box."""
-    corners = pixels[[0, 0, -1, -1], [0, -1, 0, -1]]
-    if (corners.max(1) < DARK).sum() < 3:
+    if sum(max(pixels[row, column]) < DARK for row in (0, -1) for column in (0, -1)) < 3:
         return None
     from scipy import ndimage
 

@@ -4,10 +4,12 @@ A record, with its files' checksums, is journalled before the files appear. So w
 dies, each file in the run has a record, and a record without its files is simply done again.
 """
 
+import json
 import os
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from itertools import batched
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -18,6 +20,8 @@ from rise_fast.runs.folder import RunFolder, try_lock
 from rise_fast.runs.manifest import Manifest, Record, encode_record
 from rise_fast.scratch import ScratchDatabase
 from rise_fast.storage import checksum, replacing
+
+ENTRIES_TO_A_PAGE = 256  # SQLite gives the GIL away for each value that it reads
 
 
 class Shard(NamedTuple):
@@ -39,16 +43,17 @@ class Pending:
     """The pictures still to label, kept on disk."""
 
     def __init__(self, entries: Iterable[Entry]) -> None:
-        self._db = ScratchDatabase("CREATE TABLE entries (name, path, size, modified)")
-        rows = ((*map(os.fsencode, entry[:2]), *entry[2:]) for entry in entries)
-        self._count = self._db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?)", rows).rowcount
+        self._db, self._count = ScratchDatabase("CREATE TABLE pages (entries)"), 0
+        for page in batched(entries, ENTRIES_TO_A_PAGE):
+            self._db.execute("INSERT INTO pages VALUES (?)", [json.dumps(page)])
+            self._count += len(page)
 
     def __len__(self) -> int:
         return self._count
 
     def __iter__(self) -> Iterator[Entry]:
-        for name, path, size, modified in self._db.execute("SELECT * FROM entries"):
-            yield Entry(os.fsdecode(name), os.fsdecode(path), size, modified)
+        for (page,) in self._db.execute("SELECT entries FROM pages"):
+            yield from map(Entry._make, json.loads(page))
 
 
 class RunWriter:
