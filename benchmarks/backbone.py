@@ -1,6 +1,6 @@
 """One view through the backbone, in each precision and runtime.
 
-Arguments: backbones. By default each recipe's own, with random weights.
+Arguments: backbones, or recipes for their own with random weights. By default both recipes.
 """
 
 import sys
@@ -14,6 +14,7 @@ from benchmarks.baselines import plain_backbone
 from benchmarks.common import DEVICE, ON_GPU, milliseconds, random_backbone, row, table
 from rise_fast.backbone import Backbone
 from rise_fast.devices import fast_precisions, float_format, keep_freed_memory
+from rise_fast.recipes import RECIPES
 from rise_fast.scenes import make_scene
 
 
@@ -47,7 +48,8 @@ if __name__ == "__main__":
             f"{cosine:.4f}",
         )
 
-    names = sys.argv[1:] or [random_backbone(recipe) for recipe in ("rise", "refined")]
+    asked = sys.argv[1:] or ["rise", "refined"]
+    names = [random_backbone(name) if name in RECIPES else name for name in asked]
     for name in names:
         for precision in fast_precisions(DEVICE)[::-1]:
             report(name, precision, Backbone(name, DEVICE, precision))

@@ -44,14 +44,14 @@ sanitize() {
 sanitize memcheck "$small"
 sanitize racecheck "$small and not (test_fused or info)"  # it aborts in Hopper's attention
 step kernels 30 python3 -m benchmarks.kernels
-step backbone 25 python3 -m benchmarks.backbone
+step backbone 35 python3 -m benchmarks.backbone rise
 step refined 80 python3 -m benchmarks.whole_job --recipes refined --published --torch
 step rise 70 python3 -m benchmarks.whole_job --recipes rise --counts 50 2000 --large --published --torch
 step baselines 35 python3 -m benchmarks.whole_job --recipes --published 10
 step small_card 45 python3 -m benchmarks.small_card
 step sam 35 python3 -m rise_fast bench -q --random-weights --only refined student sam-vit-{base,huge}/box
 step files 10 python3 -m benchmarks.files
-step training 120 python3 -m benchmarks.training
+step training 110 python3 -m benchmarks.training
 
 echo "failed or overran: ${failed[*]:-nothing}"
 ((${#failed[@]} == 0))

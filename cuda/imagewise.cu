@@ -1,4 +1,4 @@
-// One block to an image (shared/split.h, shared/pick.h, shared/diffuse.h).
+// A block takes an image (shared/split.h, shared/pick.h) or a band of one (shared/diffuse.h).
 //
 // In a split, each block iterates until its own image has converged, so the host is never asked.
 // The time goes into streaming the affinity once per Lanczos step; a batch of a hundred images
@@ -12,7 +12,7 @@ namespace {
 template <class Problem>
 __global__ void __launch_bounds__(kMaxThreads) image_kernel(const Problem problem) {
   Team team;
-  work_on_image(team, problem, blockIdx.x);
+  work_as(team, problem, blockIdx.x);
 }
 
 template <class Problem>

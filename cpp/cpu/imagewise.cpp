@@ -1,4 +1,4 @@
-// One image to a thread: its affinity then stays in that core's share of the cache.
+// A thread is a team. It takes an image or a band of one, which then stays in that core's cache.
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
 #include "cpu/team.h"
@@ -10,7 +10,7 @@ template <class Problem>
 void for_each_image(const Context& context, const Problem& problem, int teams_to_an_image = 1) {
   parallel_for(context, int64_t{problem.images} * teams_to_an_image, 1, [&](int64_t index) {
     Team team;
-    work_on_image(team, problem, index);
+    work_as(team, problem, index);
   });
 }
 

@@ -26,7 +26,7 @@ struct Diffuse {
 
 // A patch with no direction, which is unlike even itself, gets the plain mean.
 template <class Team, class Unit>
-RISE_SHARED void work_on_image(Team& team, const Diffuse<Unit>& diffuse, int64_t band) {
+RISE_SHARED void work_as(Team& team, const Diffuse<Unit>& diffuse, int64_t band) {
   const int64_t image = band / diffuse.bands();
   const int patches = diffuse.patches, stride = padded(patches);
   const int first = band % diffuse.bands() * kBand, rows = clamp(patches - first, 0, kBand);

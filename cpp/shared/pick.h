@@ -37,7 +37,7 @@ RISE_SHARED bool pool_side(Team& team, Matrix<Unit> unit, const float* lengths, 
 
 // An image with an empty side, or with features that are not finite, gives NaN throughout.
 template <class Team, class Unit>
-RISE_SHARED void work_on_image(Team& team, const Pick<Unit>& pick, int64_t image) {
+RISE_SHARED void work_as(Team& team, const Pick<Unit>& pick, int64_t image) {
   const int patches = pick.patches, width = pick.width, stride = padded(width);
   const Matrix<Unit> unit{pick.unit + image * padded(patches) * stride, patches, stride};
   const float* lengths = pick.lengths + image * padded(patches);

@@ -60,7 +60,7 @@ RISE_SHARED bool upper_is_foreground(Team& team, const float* embedding, float c
 
 // Features that are not finite, all alike or all unrelated give an empty mask.
 template <class Team, class Unit>
-RISE_SHARED void work_on_image(Team& team, const Split<Unit>& split, int64_t image) {
+RISE_SHARED void work_as(Team& team, const Split<Unit>& split, int64_t image) {
   constexpr float kAlike = sizeof(Unit) == sizeof(float) ? 1 - 1e-5f : 1 - 1e-3f;
   const int patches = split.rows * split.columns, stride = padded(patches);
   Unit* cosines = split.cosines + image * stride * stride;
