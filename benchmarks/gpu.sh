@@ -34,7 +34,7 @@ step build 50 bash -ec '
   python3 -c "from rise_fast.devices import *; print(describe(choose_device(\"cuda\")))"'
 ((${#failed[@]})) && exit 1
 
-small='cuda and not (full_size or chunks or large or any_shape or chain or network or test_transformer)'
+small='cuda and not (full_size or same_bits or chunks or large or any_shape or chain or network or test_transformer)'
 step tests 40 python3 -m pytest -q tests/kernels tests/method/test_{labeler,backbone,graphs,cublas}.py \
   tests/jobs/test_gpu.py -k 'not (portable or avx or transformers or pretended or train)'
 sanitize() {

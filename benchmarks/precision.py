@@ -4,6 +4,7 @@ from itertools import batched
 from statistics import fmean
 
 from benchmarks.common import DEVICE, ON_GPU, row, table
+from benchmarks.rounding import emulate_fp8
 from benchmarks.scoring import Scored, cache_features, parser_for
 from rise_fast import Labeler, Result
 from rise_fast.devices import fast_precisions
@@ -23,11 +24,15 @@ if __name__ == "__main__":
     parser.add_argument("--filter")
     parser.add_argument("--folder-size", type=int, help="fit on each so many pictures alone")
     parser.add_argument(
-        "--ways", nargs="*", default=fast_precisions(DEVICE)[:-1], help="precisions, or onnx"
+        "--ways",
+        nargs="*",
+        default=fast_precisions(DEVICE)[:-1],
+        help="precisions, or onnx. The CPU emulates fp8",
     )
     arguments = parser.parse_args()
     if not ON_GPU:
         cache_features(arguments.features)
+        emulate_fp8()
     data = Scored(arguments.data, arguments.limit)
     shared = {name: getattr(arguments, name) for name in ("backbone", "views", "filter")}
     folders = list(map(list, batched(data.pictures, arguments.folder_size or len(data.pictures))))

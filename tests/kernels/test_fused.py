@@ -58,6 +58,14 @@ def test_attention_to_fp8_at_full_size(device, full_size):
     check_attention((2 * torch.randn(3, 1157, 3, 12, 64, device=device)).half())
 
 
+@pytest.mark.parametrize("shape", [(48, 290, 3, 2, 64), (8, 1157, 3, 12, 64)])
+def test_attention_to_fp8_gives_the_same_bits_every_time(device, full_size, shape):
+    """A tile that is refilled while it is still being read shows only now and then."""
+    qkv = (2 * torch.randn(shape, device=device)).half()
+    first = attention_to_fp8(qkv, 5).view(torch.uint8)
+    assert all(attention_to_fp8(qkv, 5).view(torch.uint8).equal(first) for _ in range(1000))
+
+
 def test_attention_to_fp8_on_other_gpus(device, monkeypatch):
     monkeypatch.setattr("rise_fast.ops.transformer.is_hopper", lambda _: False)
     check_attention(torch.randn(2, 70, 3, 3, 64, device=device).half())
