@@ -3,7 +3,8 @@ import os
 import pytest
 
 from rise_fast import RiseError
-from rise_fast.inputs.listing import Listing, sample
+from rise_fast.inputs.listing import Entry, Listing, sample
+from rise_fast.runs.writer import ENTRIES_TO_A_PAGE, Pending
 
 
 def make(folder, *names):
@@ -57,3 +58,11 @@ def test_nothing_to_list(tmp_path, name, words):
 def test_the_sample_is_seeded_and_ignores_order(tmp_path):
     entries = list(Listing(make(tmp_path, *(f"{number}.jpg" for number in range(50)))))
     assert sample(entries, 9, 0) == sample(entries[::-1], 9, 0) != sample(entries, 9, 1)
+
+
+def test_pending_pictures_come_back_whole_and_in_order():
+    name = os.fsdecode(b'caf\xe9 "\xc3\xa9"\n')  # not UTF-8
+    entries = [Entry(f"{name}{n}", f"/{name}", n, 2**62 + n) for n in range(ENTRIES_TO_A_PAGE + 3)]
+    pending = Pending(iter(entries))
+    assert len(pending) == len(entries)
+    assert list(pending) == list(pending) == entries
