@@ -42,7 +42,8 @@ class Embedder:
     def once(self, compute: Callable[[Tensor], Tensor], inputs: Tensor, keys: Keys) -> Tensor:
         """`compute(inputs)`, but for the rows that were kept earlier."""
         # Rows go by their places: making or freeing a tensor for each gives the GIL away.
-        missing = [place for place, key in enumerate(keys) if key not in self._kept]
+        placed = zip(range(len(inputs)), keys, strict=True)
+        missing = [place for place, key in placed if key not in self._kept]
         if len(missing) == len(keys):
             batch = compute(inputs)
         else:
@@ -52,7 +53,7 @@ class Embedder:
                 [self._kept[key] if key in self._kept else next(computed) for key in keys]
             )
 
-        for place, key in enumerate(keys):
+        for place, key in zip(range(len(batch)), keys, strict=True):
             if not self.keeping and key in self._kept:
                 self.kept_bytes -= self._kept.pop(key).nbytes
             elif self.keeping and key is not None and key not in self._kept:
