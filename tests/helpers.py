@@ -129,6 +129,14 @@ def plain_attention(qkv):
     return ((query @ key.mT / 8).softmax(-1) @ value).transpose(1, 2).flatten(2)
 
 
+def plain_to_fp8(rows, factor, norm_eps=None):
+    """`to_fp8` in torch."""
+    values = rows.float()
+    if norm_eps is not None:
+        values = torch.nn.functional.layer_norm(values, values.shape[1:], eps=norm_eps)
+    return (values * factor).to(torch.float8_e4m3fn)
+
+
 def plain_product(rows, weight, bias, scale, out, add=False, gelu=False, out_scale=None):
     """`fused_product` in torch."""
     values = scale * rows.float() @ weight.float().T + bias + (out if add else 0)

@@ -12,14 +12,13 @@ import pytest
 import torch
 import torch._dynamo  # on import it would keep the stand-ins below
 from torch import Tensor
-from torch.nn import functional
 
 from rise_fast import _native, devices, graphs
 from rise_fast.backbone import fused
 from rise_fast.ops import backend, transformer
 from tests.emulator.placement import Placement, current, place_of, resolved, tensors_in
 from tests.emulator.replay import Graph, launch
-from tests.helpers import plain_attention, plain_product
+from tests.helpers import plain_attention, plain_product, plain_to_fp8
 
 
 @contextmanager
@@ -62,8 +61,7 @@ class _Stream:
 def _kernel(name, *arguments):
     if name == "to_fp8":
         rows, out, factor, eps = arguments
-        normed = functional.layer_norm(rows.float(), rows.shape[1:], eps=eps) if eps else rows
-        return out.copy_(factor * normed.float())
+        return out.copy_(plain_to_fp8(rows, factor, eps))
     if name == "attention_to_fp8":
         qkv, out, factor = arguments
         return out.copy_(factor * plain_attention(qkv).reshape(out.shape))
