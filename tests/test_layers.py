@@ -5,7 +5,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "python" / "rise_fast"
 LAYERS = [
-    "errors settings storage scratch concurrency progress stopwatch graphs _native",
+    "errors settings storage scratch concurrency progress stopwatch graphs hub _native",
     "ops",
     "devices onnx_files inputs metrics scenes drawing backbone library search refine result",
     "recipes engine labeler student",

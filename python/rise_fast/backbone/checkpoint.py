@@ -14,7 +14,8 @@ from torch import Tensor
 
 from rise_fast.backbone.folding import fold
 from rise_fast.backbone.network import Architecture, VisionTransformer
-from rise_fast.errors import RiseError, WeightsError
+from rise_fast.errors import RiseError
+from rise_fast.hub import fetching
 from rise_fast.settings import RANDOM
 from rise_fast.storage import digest
 
@@ -108,7 +109,7 @@ def _locate(name: str, candidates: tuple[str, ...]) -> Path:
     import huggingface_hub as hub
 
     repository = name if "/" in name else f"facebook/{name}"
-    try:
+    with fetching(f"the backbone {name} is not a folder, and fetching {repository} failed"):
         for candidate in candidates:
             if isinstance(cached := hub.try_to_load_from_cache(repository, candidate), str):
                 return Path(cached)
@@ -118,11 +119,6 @@ def _locate(name: str, candidates: tuple[str, ...]) -> Path:
             except hub.errors.EntryNotFoundError:
                 continue
         return Path(hub.hf_hub_download(repository, candidates[-1]))
-    except Exception as error:  # the hub's client raises its transport's errors too
-        cause = str(error).strip().partition("\n")[0]
-        raise WeightsError(
-            f"the backbone {name} is not a folder, and fetching {repository} failed: {cause}"
-        ) from error
 
 
 def _shape_offline(name: str) -> Architecture:

@@ -15,7 +15,8 @@ from torch.nn import functional
 from rise_fast import ops
 from rise_fast.backbone.folding import IMAGENET_DEVIATION, IMAGENET_MEAN
 from rise_fast.devices import FLOAT_FORMATS, float_format
-from rise_fast.errors import RiseError, WeightsError, import_extra
+from rise_fast.errors import RiseError, import_extra
+from rise_fast.hub import fetching
 from rise_fast.refine.sam_attention import SamAttention
 from rise_fast.refine.sam_prompts import parts_of
 from rise_fast.settings import RANDOM
@@ -136,12 +137,8 @@ def _load(name: str) -> Any:
     if name in SHAPES and not Path(name, "config.json").is_file():
         name = f"facebook/{name}"
     transformers.logging.disable_progress_bar()
-    try:
+    with fetching(f"cannot load the SAM model {name}"):
         model, loading = transformers.SamModel.from_pretrained(name, output_loading_info=True)
-    except Exception as error:  # the hub's client raises its transport's errors too
-        raise WeightsError(
-            f"cannot load the SAM model {name}: {str(error).splitlines()[0]}"
-        ) from error
     if loading["missing_keys"]:
         raise RiseError(f"{name} is not a SAM model: it lacks {min(loading['missing_keys'])}")
     return model

@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from rise_fast.backbone.folding import IMAGENET_DEVIATION, IMAGENET_MEAN
 from rise_fast.errors import RiseError, import_extra
+from rise_fast.hub import fetching
 
 STRIDES = [8, 16, 32]
 CHANNELS = 32
@@ -148,12 +149,9 @@ class OnBytes(nn.Module):
 
 def _encoder(name: str, pretrained: bool) -> tuple[nn.Module, list[int]]:
     timm = import_extra("timm", "train")
-    try:
+    what = "and its ImageNet weights " if pretrained else ""
+    with fetching(f"cannot get the encoder {name} {what}from timm"):
         encoder = timm.create_model(name, pretrained, features_only=True, out_indices=(-3, -2, -1))
-    except Exception as error:  # an unknown name, or whatever the hub's client raises
-        cause = str(error).strip().partition("\n")[0]
-        what = "and its ImageNet weights " if pretrained else ""
-        raise RiseError(f"cannot get the encoder {name} {what}from timm: {cause}") from error
     if (
         encoder.feature_info.reduction() != STRIDES
         or getattr(encoder, "output_fmt", "NCHW") != "NCHW"
