@@ -1,7 +1,7 @@
 import matplotlib.image
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from PIL import Image
 from scipy import ndimage
@@ -14,6 +14,8 @@ MASK = blob(0)[1]
 NESTED = MASK.astype(np.uint8) + ndimage.binary_erosion(MASK, iterations=3)
 HALVES = (MASK * (1 + (np.arange(160) > 80))).astype(np.uint8)
 SOFT_EDGED = (100 * ndimage.gaussian_filter(MASK * 1.0, 0.5)).astype(np.uint8)
+LEFT_HALF = np.indices(MASK.shape)[1] < 80
+COLOURS = st.tuples(*[st.integers(40, 255)] * 3)
 VOC = [0, 0, 0, 224, 224, 192, 128, 0, 0]
 ON_WHITE = np.uint8([[254, 254, 254], [255, 0, 0], [255, 200, 200]])
 
@@ -82,10 +84,32 @@ def test_matplotlibs_colour_maps(tmp_path, cmap, drawn, suffix):
 
 
 @pytest.mark.parametrize("suffix", ["png", "gif", "jpg", "webp"])
+@pytest.mark.parametrize("drawn", [MASK, LEFT_HALF], ids=["surrounded", "half"])
 @pytest.mark.parametrize("paint", [(237, 28, 36), (34, 177, 76), (255, 174, 201), (0, 162, 232)])
-def test_a_bright_colour_on_a_white_canvas(tmp_path, paint, suffix):
-    paletted([255, 255, 255, *paint]).convert("RGB").save(path := tmp_path / f"a.{suffix}")
-    assert iou(read_mask(path) > 128, MASK) > 0.95
+def test_a_bright_colour_on_a_white_canvas(tmp_path, paint, drawn, suffix):
+    paletted([255, 255, 255, *paint], drawn).convert("RGB").save(path := tmp_path / f"a.{suffix}")
+    assert iou(read_mask(path) > 128, drawn) > 0.95
+
+
+@pytest.mark.parametrize("suffix", ["png", "gif", "jpg", "webp"])
+@pytest.mark.parametrize(
+    "cmap", ["plasma", "jet", "turbo", "Blues", "Blues_r", "coolwarm", "tab10"]
+)
+def test_the_colour_all_around_is_the_background(tmp_path, cmap, suffix):
+    matplotlib.image.imsave(path := tmp_path / f"a.{suffix}", MASK, cmap=cmap)
+    assert iou(read_mask(path) > 128, MASK) > 0.9
+
+
+@given(COLOURS, COLOURS, st.booleans())
+def test_any_two_colours_in_any_order(background, paint, swapped):
+    assume(np.ptp(background) > 2 and np.abs(np.subtract(background, paint)).sum() > 32)
+    image = paletted(paint + background, ~MASK) if swapped else paletted(background + paint)
+    for form in (image, image.convert("RGB")):
+        assert np.array_equal(as_mask(form) > 128, MASK)
+
+
+def test_where_no_colour_is_all_around_a_palettes_first_is_the_background():
+    assert np.array_equal(as_mask(paletted([0, 90, 200, 90, 0, 0], LEFT_HALF)) > 128, LEFT_HALF)
 
 
 def test_a_palettes_clear_entry_is_the_background_wherever_it_stands(tmp_path):

@@ -13,6 +13,8 @@ FOREGROUND_ABOVE = 128
 CLASS_LEVELS = 8  # of brightness, in all 256 colours of Pascal VOC's palette
 GREY_TINT = 2  # lossy WebP returns a grey's channels a little apart
 PAINT_NOISE = 1 / 8
+COLOUR_NOISE = PAINT_NOISE * 255
+SURROUND_SHARE = 3 / 4  # of the border: more than objects hold
 DIM_UP_TO = (1 + PAINT_NOISE) * FOREGROUND_ABOVE
 # What Matplotlib's `imsave` makes of 0.
 COLOUR_MAP_ZEROS = {
@@ -78,7 +80,8 @@ def _as_grey(image: Image.Image, lossy: bool) -> np.ndarray:
 def _off_other_background(
     image: Image.Image, brightness: np.ndarray, whiteness: np.ndarray
 ) -> np.ndarray | None:
-    """Where a mask without black is not a colour map's 0, its palette's first, or else white."""
+    """The object in a mask without black. The background is a colour map's 0, the colour all
+    around, the palette's first, or else white."""
     if brightness.min() == 0:
         return None
     has_palette, colours = image.mode == "P", image.convert("RGB")
@@ -87,20 +90,31 @@ def _off_other_background(
     if zeros := [found for found in flat_colours if found[1] in COLOUR_MAP_ZEROS]:
         _, commonest = max(zeros)
         return np.any(np.asarray(colours) != commonest, axis=2)
-    if has_palette:
-        return np.asarray(image)
-    if _is_paint_on_white(brightness, whiteness):
+    if (paint := _distance_from_surround(np.asarray(colours))) is None:
+        if has_palette:
+            return np.asarray(image)
+        if not _is_paint_on_white(brightness, whiteness):
+            return None
         paint = 255 - whiteness
-        return paint > (paint.min() if flat_colours else paint.max() // 2)
-    return None
+    return paint > (paint.min() + COLOUR_NOISE if flat_colours else paint.max() // 2)
+
+
+def _distance_from_surround(pixels: np.ndarray) -> np.ndarray | None:
+    """From the colour that holds the border, unless none does, or it is black or the only one."""
+    border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+    surround = np.quantile(border, 0.5, axis=0, method="lower").astype(np.int16)
+    share = np.mean(abs(border - surround).sum(axis=1) <= COLOUR_NOISE)
+    if share < SURROUND_SHARE or surround.max() <= COLOUR_NOISE:
+        return None
+    distance = abs(pixels - surround).sum(axis=2, dtype=np.int16)
+    return distance if distance.max() > COLOUR_NOISE else None
 
 
 def _is_paint_on_white(brightness: np.ndarray, whiteness: np.ndarray) -> bool:
     """A bright colour beside white, with no black. Beside a dark colour, white is the object."""
-    noise = PAINT_NOISE * 255
-    if brightness.min() <= noise or whiteness.max() < 255 - GREY_TINT:
+    if brightness.min() <= COLOUR_NOISE or whiteness.max() < 255 - GREY_TINT:
         return False
-    paint = brightness[brightness - whiteness > noise]
+    paint = brightness[brightness - whiteness > COLOUR_NOISE]
     return bool(paint.size and np.median(paint) > DIM_UP_TO)
 
 
