@@ -63,7 +63,13 @@ def short_lessons(monkeypatch):
 
 
 @pytest.fixture
-def pretended_gpus():
+def fp8_at_any_width(monkeypatch):
+    """So that the tiny backbone runs as the default ones do."""
+    monkeypatch.setattr("rise_fast.backbone.precisions.NARROWEST_FOR_FP8", 0)
+
+
+@pytest.fixture
+def pretended_gpus(fp8_at_any_width):
     from tests.emulator.gpus import pretended
 
     with pretended() as state:
@@ -71,7 +77,7 @@ def pretended_gpus():
 
 
 @pytest.fixture(params=["pretended", "real"])
-def gpu(request):
+def gpu(request, fp8_at_any_width):
     """The name of a device. Of the pretended ones it is the second, which is not current."""
     from rise_fast.devices import cuda_obstacle
 

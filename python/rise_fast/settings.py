@@ -54,7 +54,7 @@ class Settings:
     device: str = option("auto", DEVICES)
     precision: str = option(
         "auto",
-        "the backbone's arithmetic; auto is the device's fastest",
+        "the backbone's arithmetic; auto is the fastest that keeps the masks' quality",
         choices=("auto", "fp32", "fp16", "bf16", "fp8", "int8"),
     )
     runtime: str = option("torch", "what runs the backbone", choices=("torch", "onnx"))

@@ -8,8 +8,10 @@ import torch
 from torch.nn import functional
 
 from rise_fast import Labeler, RiseError, RiseWarning
+from rise_fast.backbone import Backbone
 from rise_fast.backbone.precisions import choose_precision, fault_in
 from rise_fast.devices import fast_precisions
+from tests.emulator.gpus import pretended
 from tests.helpers import blob, plain_attention, plain_product
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 1)
@@ -66,7 +68,16 @@ def test_the_trial_finds_a_step_missing_from_the_products(pretended_gpus, monkey
 def test_a_sound_device_keeps_its_fastest_precision(gpu):
     for device in (CPU, torch.device(gpu)):
         with torch.autocast("cpu", torch.bfloat16), torch.inference_mode():
-            assert choose_precision("auto", device) == fast_precisions(device)[0]
+            assert choose_precision("auto", device, 768) == fast_precisions(device)[0]
+
+
+@pytest.mark.parametrize(
+    ("size", "asked", "chosen"),
+    [("small", "auto", "fp16"), ("small", "fp8", "fp8"), ("base", "auto", "fp8")],
+)
+def test_a_small_backbone_gets_fp8_only_when_asked(size, asked, chosen):
+    with pretended():
+        assert Backbone(f"random:dinov2-{size}", GPU, asked).precision == chosen
 
 
 def test_auto_passes_over_a_wrong_precision(pretended_gpus, monkeypatch, quick):
@@ -85,8 +96,8 @@ def test_auto_passes_over_refusals_but_not_a_lack_of_memory(pretended_gpus, monk
     monkeypatch.setattr("rise_fast.backbone.fused.fused_product", product := Mock())
     product.side_effect = RiseError("not supported")
     with pytest.warns(RiseWarning, match="not supported") as warned:
-        assert choose_precision("auto", GPU) == "fp32"
+        assert choose_precision("auto", GPU, 768) == "fp32"
     assert len(warned) == 3
     product.side_effect = torch.OutOfMemoryError()
     with pytest.raises(torch.OutOfMemoryError):
-        choose_precision("auto", GPU)
+        choose_precision("auto", GPU, 768)

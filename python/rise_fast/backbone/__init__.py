@@ -34,7 +34,7 @@ class Backbone:
     def precision(self) -> str:
         if self.runtime == "onnx":
             return onnx_runtime.choose_precision(self._asked_precision, self.device, self._source)
-        return choose_precision(self._asked_precision, self.device)
+        return choose_precision(self._asked_precision, self.device, self.identity.width)
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """(images, side, side, 3) bytes to (images, grid, grid, width), in fp32 or else fp16."""

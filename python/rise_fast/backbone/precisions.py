@@ -22,6 +22,7 @@ FORMATS = FLOAT_FORMATS | {"fp8": FP8, "int8": torch.int8}
 TRIAL_SHAPE, TRIAL_GRID = Architecture(width=128, depth=1, heads=2, hidden=128, patch=8), 17
 GPU_COPIES = 24  # give attention more tasks than a GPU has multiprocessors
 LARGEST_ERROR = 0.15  # of a token; rounding to fp8 gives a third of this
+NARROWEST_FOR_FP8 = 768  # dinov2-small, of width 384, loses 0.006 of S-measure to it
 
 
 def at_precision(
@@ -42,12 +43,13 @@ def at_precision(
     return network
 
 
-def choose_precision(name: str, device: torch.device) -> str:
-    """`auto` is the fastest that passes its trial. Any other must pass it too."""
+def choose_precision(name: str, device: torch.device, width: int) -> str:
+    """`auto` is the fastest that suits the width and passes its trial. Others must pass it too."""
     fast = fast_precisions(device)
     if name in ("fp8", "int8") and name not in fast:
         raise RiseError(f"{describe(device)} has no {name} products; it has {', '.join(fast)}")
-    for precision in fast if name == "auto" else [name]:
+    suited = [precision for precision in fast if precision != "fp8" or width >= NARROWEST_FOR_FP8]
+    for precision in suited if name == "auto" else [name]:
         if precision == "fp32" or not (fault := fault_in(precision, device)):
             break
         failure = f"{precision} does not work on {describe(device)}"
