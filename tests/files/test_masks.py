@@ -102,10 +102,16 @@ def test_the_colour_all_around_is_the_background(tmp_path, cmap, suffix):
 
 @given(COLOURS, COLOURS, st.booleans())
 def test_any_two_colours_in_any_order(background, paint, swapped):
-    assume(np.ptp(background) > 2 and np.abs(np.subtract(background, paint)).sum() > 32)
+    assume(np.ptp(background) > 2 and np.abs(np.subtract(background, paint)).sum() > 16)
     image = paletted(paint + background, ~MASK) if swapped else paletted(background + paint)
     for form in (image, image.convert("RGB")):
         assert np.array_equal(as_mask(form) > 128, MASK)
+
+
+@pytest.mark.parametrize("suffix", ["png", "gif", "jpg", "webp"])
+def test_pale_paint_on_white(tmp_path, suffix):
+    paletted([255, 255, 255, 255, 245, 240]).convert("RGB").save(path := tmp_path / f"a.{suffix}")
+    assert iou(read_mask(path) > 128, MASK) > 0.9
 
 
 def test_where_no_colour_is_all_around_a_palettes_first_is_the_background():

@@ -14,6 +14,7 @@ CLASS_LEVELS = 8  # of brightness, in all 256 colours of Pascal VOC's palette
 GREY_TINT = 2  # lossy WebP returns a grey's channels a little apart
 PAINT_NOISE = 1 / 8
 COLOUR_NOISE = PAINT_NOISE * 255
+FLAT_NOISE = 16  # lossy WebP returns one colour this far apart, summed over the channels
 SURROUND_SHARE = 3 / 4  # of the border: more than objects hold
 DIM_UP_TO = (1 + PAINT_NOISE) * FOREGROUND_ABOVE
 # What Matplotlib's `imsave` makes of 0.
@@ -96,7 +97,8 @@ def _off_other_background(
         if not _is_paint_on_white(brightness, whiteness):
             return None
         paint = 255 - whiteness
-    return paint > (paint.min() + COLOUR_NOISE if flat_colours else paint.max() // 2)
+    half = paint.max() // 2
+    return paint > (min(paint.min() + COLOUR_NOISE, half) if flat_colours else half)
 
 
 def _distance_from_surround(pixels: np.ndarray) -> np.ndarray | None:
@@ -107,7 +109,7 @@ def _distance_from_surround(pixels: np.ndarray) -> np.ndarray | None:
     if share < SURROUND_SHARE or surround.max() <= COLOUR_NOISE:
         return None
     distance = abs(pixels - surround).sum(axis=2, dtype=np.int16)
-    return distance if distance.max() > COLOUR_NOISE else None
+    return distance if distance.max() > FLAT_NOISE else None
 
 
 def _is_paint_on_white(brightness: np.ndarray, whiteness: np.ndarray) -> bool:
