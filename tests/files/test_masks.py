@@ -114,6 +114,13 @@ def test_pale_paint_on_white(tmp_path, suffix):
     assert iou(read_mask(path) > 128, MASK) > 0.9
 
 
+def test_the_noise_in_a_webp_of_one_colour_is_no_object(tmp_path):
+    for colour in np.random.default_rng(0).integers(256, size=(30, 3)).tolist():
+        clean = Image.new("RGB", (200, 150), tuple(colour))
+        clean.save(tmp_path / "a.webp", quality=20)
+        assert np.mean((read_mask(tmp_path / "a.webp") > 128) == (as_mask(clean) > 128)) > 0.9
+
+
 def test_where_no_colour_is_all_around_a_palettes_first_is_the_background():
     assert np.array_equal(as_mask(paletted([0, 90, 200, 90, 0, 0], LEFT_HALF)) > 128, LEFT_HALF)
 

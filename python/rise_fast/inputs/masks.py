@@ -109,7 +109,8 @@ def _distance_from_surround(pixels: np.ndarray) -> np.ndarray | None:
     if share < SURROUND_SHARE or surround.max() <= COLOUR_NOISE:
         return None
     distance = abs(pixels - surround).sum(axis=2, dtype=np.int16)
-    return distance if distance.max() > FLAT_NOISE else None
+    farthest = distance[2 * distance >= distance.max()]  # noise has few pixels near its peak
+    return distance if np.median(farthest) > FLAT_NOISE else None
 
 
 def _is_paint_on_white(brightness: np.ndarray, whiteness: np.ndarray) -> bool:
