@@ -120,7 +120,7 @@ class Engine(ABC):
                 part = batch[: lighter * self.batch_size]
                 try:
                     with torch.no_grad(), computing_in(torch.float32, self.device):
-                        outcome = step([self._on_device(item.scene) for item in part])
+                        outcome = step([self._on_device(item).scene for item in part])
                 except torch.OutOfMemoryError:
                     if len(part) <= lighter and not self._release_memory():
                         raise RiseError(
@@ -131,9 +131,9 @@ class Engine(ABC):
                 yield part, outcome
                 batch = batch[len(part) :]
 
-    def _on_device(self, scene: Scene) -> Scene:
-        to_gpu = self.device.type == "cuda"
-        return replace(scene, pixels=scene.pixels.to(self.device, non_blocking=to_gpu))
+    def _on_device(self, loaded: Loaded) -> Loaded:
+        pixels = loaded.scene.pixels.to(self.device, non_blocking=self.device.type == "cuda")
+        return loaded._replace(scene=replace(loaded.scene, pixels=pixels))
 
     def _load_all(
         self, sources: Iterable[Source], on_error: OnError, ahead: int

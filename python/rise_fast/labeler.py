@@ -13,12 +13,13 @@ import torch
 from rise_fast import recipes
 from rise_fast.backbone import Backbone
 from rise_fast.devices import choose_device, computing_in, free_memory
-from rise_fast.engine import Engine, OnError, report_failure
+from rise_fast.engine import Engine, Loaded, OnError, report_failure
 from rise_fast.errors import ImageError, RiseError, RiseWarning
 from rise_fast.inputs.guides import Guides
 from rise_fast.inputs.listing import sample
 from rise_fast.inputs.pictures import Picture
 from rise_fast.inputs.sources import Images, Source, is_streamed, sources_of
+from rise_fast.kept_pictures import KeptPictures
 from rise_fast.library import Library
 from rise_fast.progress import track
 from rise_fast.recipes.base import Maps, Scene
@@ -55,6 +56,7 @@ class Labeler(Engine):
 
         budget = free_memory(device) / 4 if settings.cache_gb is None else settings.cache_gb * 1e9
         self._embed = Embedder(self.backbone, self.clock, int(budget))
+        self._pictures = KeptPictures()
         self._recipe = recipes.RECIPES[str(settings.recipe)](settings, self._embed, self.clock)
         self.align_corners = self._recipe.align_corners and not settings.sam
         self._sam = (
@@ -79,7 +81,7 @@ class Labeler(Engine):
     @library.setter
     def library(self, library: Library) -> None:
         self._adopt(library)
-        self._embed.forget()  # another library votes otherwise
+        self._forget()  # another library votes otherwise
 
     def _adopt(self, library: Library) -> None:
         library.check_backbone(self.backbone.identity)
@@ -101,9 +103,9 @@ class Labeler(Engine):
         A `runner` takes the place of `run_step`, to spread the work over other machines.
         """
         survey = self._survey(sources_of(images), runner or self.run_step, on_error)
-        self._embed.forget()
+        self._forget()
         with torch.no_grad(), computing_in(torch.float32, self.device), ExitStack() as on_failure:
-            on_failure.callback(self._embed.forget)  # or the old library would get these votes
+            on_failure.callback(self._forget)  # or the old library would get these votes
             fitted = self._recipe.fit(survey)
             recorded = {name: getattr(self.settings, name) for name in recipes.RECORDED}
             account = {"images": survey.count, "examples": survey.examples, **fitted.survey}
@@ -146,6 +148,8 @@ class Labeler(Engine):
             for _, outcomes in self._in_batches(
                 lambda scenes: method(scenes, *local), sources, on_error, self.settings.views or 1
             ):
+                # Features cost more to make again, so pictures get the room that they leave.
+                self._pictures.shrink_to(self._embed.budget_bytes - self._embed.kept_bytes)
                 yield from outcomes
         finally:
             self._embed.keeping = False
@@ -185,6 +189,16 @@ class Labeler(Engine):
             soft = self._sam(pictures, maps.soft, self._recipe.align_corners)
             return Maps(soft, (maps.confidence * stability(soft)).sqrt())
 
+    def _load(self, source: Source) -> tuple[Source, Loaded | ImageError]:
+        kept = self._pictures.find(source, last_use=not self._embed.keeping)
+        return super()._load(source) if kept is None else (source, kept)
+
+    def _on_device(self, loaded: Loaded) -> Loaded:
+        moved = super()._on_device(loaded)
+        if self._embed.keeping and self.device.type == "cuda":  # on a CPU, reading is not the limit
+            self._pictures.keep(moved)
+        return moved
+
     def _scene(self, picture: Picture) -> Scene:
         identity = picture.identity() if self._embed.wants_keys else None
         guided = self._embed.keeping or self.settings.recipe == "coarse"
@@ -193,9 +207,13 @@ class Labeler(Engine):
 
     def _release_memory(self) -> bool:
         had = self._embed.kept_bytes > 0
-        self._embed.forget()
+        self._forget()
         self._embed.budget_bytes = 0
         return had
+
+    def _forget(self) -> None:
+        self._embed.forget()
+        self._pictures = KeptPictures()
 
     def _fitting_batch(self) -> int:
         identity, device = self.backbone.identity, self.backbone.device

@@ -117,7 +117,7 @@ class Settings:
     )
     cache_gb: float | None = option(
         None,
-        "memory for features kept from fitting to labelling (default: a quarter of the free)",
+        "memory for what is kept from fitting to labelling (default: a quarter of the free)",
         type=float,
         least=0,
         metavar="GB",
