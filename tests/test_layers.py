@@ -8,7 +8,7 @@ LAYERS = [
     "errors settings storage scratch concurrency progress stopwatch graphs hub _native",
     "ops",
     "devices onnx_files inputs metrics scenes drawing backbone library search refine result",
-    "recipes engine labeler student",
+    "recipes engine kept_pictures labeler student",
     "runs exports comparison",
     "jobs",
     "cli __main__ __init__",
