@@ -12,6 +12,9 @@ class KeptPictures:
         self._kept: dict[Entry, Loaded] = {}
         self._bytes = 0
 
+    def __len__(self) -> int:
+        return len(self._kept)
+
     def keep(self, loaded: Loaded) -> None:
         source = loaded.source
         # Nothing tells whether a picture in memory, or a coarse mask, has changed.

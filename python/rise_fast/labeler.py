@@ -148,8 +148,7 @@ class Labeler(Engine):
             for _, outcomes in self._in_batches(
                 lambda scenes: method(scenes, *local), sources, on_error, self.settings.views or 1
             ):
-                # Features cost more to make again, so pictures get the room that they leave.
-                self._pictures.shrink_to(self._embed.budget_bytes - self._embed.kept_bytes)
+                self._trim_pictures()
                 yield from outcomes
         finally:
             self._embed.keeping = False
@@ -197,7 +196,12 @@ class Labeler(Engine):
         moved = super()._on_device(loaded)
         if self._embed.keeping and self.device.type == "cuda":  # on a CPU, reading is not the limit
             self._pictures.keep(moved)
+            self._trim_pictures()
         return moved
+
+    def _trim_pictures(self) -> None:
+        """Features cost more to make again, so pictures get the room that they leave."""
+        self._pictures.shrink_to(self._embed.budget_bytes - self._embed.kept_bytes)
 
     def _scene(self, picture: Picture) -> Scene:
         identity = picture.identity() if self._embed.wants_keys else None
@@ -206,7 +210,7 @@ class Labeler(Engine):
         return self._recipe.prepare(Scene(picture.name, picture.pixels, identity, guide))
 
     def _release_memory(self) -> bool:
-        had = self._embed.kept_bytes > 0
+        had = self._embed.kept_bytes > 0 or len(self._pictures) > 0
         self._forget()
         self._embed.budget_bytes = 0
         return had

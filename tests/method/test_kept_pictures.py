@@ -3,9 +3,11 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from rise_fast import Labeler, engine
+from rise_fast.backbone import Backbone
 from tests.helpers import blob, iou, write_photos
 
 
@@ -75,3 +77,16 @@ def test_a_coarse_mask_edited_since_the_fit_counts(gpu, tiny, folder, tmp_path):
     labeler = Labeler(backbone=tiny, device=gpu, recipe="coarse", coarse_masks=masks).fit(folder)
     Image.fromarray(edited := ~blob(0)[1]).save(masks / "000.png")
     assert iou(labeler.predict(folder)[0].mask, edited) > 0.8
+
+
+@pytest.mark.parametrize("cache_gb", [None, 0])
+def test_pictures_give_way_when_memory_runs_out(quick, folder, monkeypatch, cache_gb):
+    labeler, call = Labeler(**quick, cache_gb=cache_gb, batch_size=4), Backbone.__call__
+
+    def cramped(backbone, pixels):
+        if len(labeler._pictures):
+            raise torch.OutOfMemoryError
+        return call(backbone, pixels)
+
+    monkeypatch.setattr(Backbone, "__call__", cramped)
+    assert len(labeler.fit(folder).predict(folder)) == 4
