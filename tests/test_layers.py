@@ -5,10 +5,10 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "python" / "rise_fast"
 LAYERS = [
-    "errors settings storage scratch concurrency progress stopwatch graphs hub _native",
+    "errors settings storage scratch concurrency processes progress stopwatch graphs hub _native",
     "ops",
     "devices onnx_files inputs metrics scenes drawing backbone library search refine result",
-    "recipes engine kept_pictures labeler student",
+    "recipes scene_reader engine kept_pictures labeler student",
     "runs exports comparison",
     "jobs",
     "cli __main__ __init__",

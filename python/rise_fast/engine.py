@@ -1,12 +1,13 @@
 """Streams pictures through a model: reader threads ahead of it, batches on the device, results
 behind it. `Labeler` and `Student` are both built on this."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from functools import partial
 from math import isnan
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,20 +16,17 @@ from torch import Tensor
 from rise_fast.concurrency import batches, core_count, map_ahead
 from rise_fast.devices import computing_in, describe, keep_freed_memory
 from rise_fast.errors import ImageError, RiseError
-from rise_fast.inputs.pictures import Picture, read_picture
 from rise_fast.inputs.sources import Images, Source, sources_of
+from rise_fast.processes import Processes
 from rise_fast.progress import track
 from rise_fast.recipes.base import Maps, Scene
 from rise_fast.result import Result
+from rise_fast.scene_reader import Loaded, SceneReader
 from rise_fast.stopwatch import Stopwatch
 
 type OnError = Callable[[Source, ImageError], None] | None
 
-
-class Loaded(NamedTuple):
-    source: Source
-    size: tuple[int, int]
-    scene: Scene
+FEWEST_PROCESSES, MOST_PROCESSES = 6, 16  # threads alone keep four cores busy
 
 
 class Engine(ABC):
@@ -37,6 +35,7 @@ class Engine(ABC):
     def __init__(self, device: torch.device, batch_size: int, progress: bool) -> None:
         self.device, self.batch_size, self.progress = device, batch_size, progress
         self.clock = Stopwatch()
+        self.processes = Processes(_process_count(device), preloaded="rise_fast.jobs.label")
         keep_freed_memory()
 
     def predict(self, images: Images, on_error: OnError = None) -> list[Result]:
@@ -68,9 +67,8 @@ class Engine(ABC):
     @abstractmethod
     def _label(self, scenes: Sequence[Scene]) -> Maps: ...
 
-    def _scene(self, picture: Picture) -> Scene:
-        """Runs on a reader thread."""
-        return Scene(picture.name, picture.pixels)
+    def _reader(self) -> SceneReader:
+        return SceneReader()
 
     def _release_memory(self) -> bool:
         """Gives up what can be computed again. False if there was nothing."""
@@ -152,19 +150,24 @@ class Engine(ABC):
     def _load(self, source: Source) -> tuple[Source, Loaded | ImageError]:
         with self.clock.stage("read"):
             try:
-                picture = read_picture(source)
+                _, size, scene = self._reader().read(source, self.processes)
             except ImageError as error:
                 return source, error
-            scene = self._scene(picture)
             if self.device.type == "cuda" and scene.pixels.is_cpu:
                 scene = replace(scene, pixels=_pinned(scene.pixels))
-            return source, Loaded(source, picture.size, scene)
+            return source, Loaded(source, size, scene)
 
 
 def report_failure(source: Source, error: ImageError, on_error: OnError) -> None:
     if on_error is None:
         raise error
     on_error(source, error)
+
+
+def _process_count(device: torch.device) -> int:
+    """Only a GPU outruns the reader threads. A frozen program has no interpreter to start."""
+    helps = device.type == "cuda" and core_count() >= FEWEST_PROCESSES
+    return min(core_count(), MOST_PROCESSES) if helps and not hasattr(sys, "frozen") else 0
 
 
 def _pinned(pixels: Tensor) -> Tensor:

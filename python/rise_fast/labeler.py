@@ -13,11 +13,10 @@ import torch
 from rise_fast import recipes
 from rise_fast.backbone import Backbone
 from rise_fast.devices import choose_device, computing_in, free_memory
-from rise_fast.engine import Engine, Loaded, OnError, report_failure
+from rise_fast.engine import Engine, OnError, report_failure
 from rise_fast.errors import ImageError, RiseError, RiseWarning
 from rise_fast.inputs.guides import Guides
 from rise_fast.inputs.listing import sample
-from rise_fast.inputs.pictures import Picture
 from rise_fast.inputs.sources import Images, Source, is_streamed, sources_of
 from rise_fast.kept_pictures import KeptPictures
 from rise_fast.library import Library
@@ -27,6 +26,7 @@ from rise_fast.recipes.embedding import Embedder
 from rise_fast.refine.levels import stability
 from rise_fast.refine.sam import SamRefiner
 from rise_fast.result import Result
+from rise_fast.scene_reader import Loaded, SceneReader
 from rise_fast.settings import Settings, StrPath
 
 type StepRunner = Callable[[str, Sequence[Source], tuple[Any, ...], OnError], Iterable[Any]]
@@ -203,11 +203,10 @@ class Labeler(Engine):
         """Features cost more to make again, so pictures get the room that they leave."""
         self._pictures.shrink_to(self._embed.budget_bytes - self._embed.kept_bytes)
 
-    def _scene(self, picture: Picture) -> Scene:
-        identity = picture.identity() if self._embed.wants_keys else None
+    def _reader(self) -> SceneReader:
         guided = self._embed.keeping or self.settings.recipe == "coarse"
-        guide = self._guides.of(picture) if self._guides and guided else None
-        return self._recipe.prepare(Scene(picture.name, picture.pixels, identity, guide))
+        guides = self._guides if guided else None
+        return SceneReader(self._recipe.preparation(), self._embed.wants_keys, guides)
 
     def _release_memory(self) -> bool:
         had = self._embed.kept_bytes > 0 or len(self._pictures) > 0

@@ -6,7 +6,7 @@ import pytest
 import torch
 from PIL import Image
 
-from rise_fast import Labeler, engine
+from rise_fast import Labeler, scene_reader
 from rise_fast.backbone import Backbone
 from tests.helpers import blob, iou
 
@@ -18,7 +18,8 @@ def quick(quick, gpu):
 
 @pytest.fixture
 def reads(monkeypatch):
-    monkeypatch.setattr(engine, "read_picture", reader := Mock(wraps=engine.read_picture))
+    reader = Mock(wraps=scene_reader.read_picture)
+    monkeypatch.setattr(scene_reader, "read_picture", reader)
     return reader.call_args_list
 
 

@@ -21,7 +21,7 @@ def outcomes_of(engine: Engine, entries: Iterable[Entry], soft: bool) -> Iterato
 
     def encode(result: Result) -> Outcome:
         with engine.clock.stage("encode"):
-            return labelled(result, soft)
+            return engine.processes.run(labelled, result, soft)
 
     for outcome in map_ahead(encode, engine.results(entries, note), 2 * engine.batch_size):
         yield outcome

@@ -1,7 +1,7 @@
 """What every recipe has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -69,9 +69,9 @@ class Recipe(ABC):
         self.device, self.backbone = embed.backbone.device, embed.backbone.identity
         self.vote = make_voter(settings.search)
 
-    def prepare(self, scene: Scene) -> Scene:
-        """Work that reader threads can do."""
-        return scene
+    @abstractmethod
+    def preparation(self) -> Callable[[Scene], Scene] | None:
+        """Work that readers can do. It may be pickled, for another process."""
 
     @abstractmethod
     def fit(self, survey: Survey) -> Library: ...

@@ -4,7 +4,7 @@ Each picture is looked at twice: whole, and zoomed in on what the vote found. do
 the reason for every step.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from math import isnan
@@ -69,13 +69,8 @@ class Refined(Recipe):
         self._spread, self._zoom_boxes = Graphed(self._drafter.spread), Graphed(zoom_boxes)
         self._finishers: dict[Library, Graphed[tuple[Tensor, Tensor]]] = {}
 
-    def prepare(self, scene: Scene) -> Scene:
-        pixels = scene.pixels.cpu().numpy()
-        if "trim" in self._without or (framing := find_framing(pixels)) is None:
-            return scene
-        guide = None if scene.guide is None else framing.apply(scene.guide)
-        content = torch.from_numpy(framing.apply(pixels))
-        return replace(scene, pixels=content, guide=guide, framing=framing)
+    def preparation(self) -> Callable[[Scene], Scene] | None:
+        return None if "trim" in self._without else _trimmed
 
     def fit(self, survey: Survey) -> Library:
         # A few masks are examples to follow. Many are another method's output, to be improved on.
@@ -184,3 +179,12 @@ class Refined(Recipe):
             return self._spread(
                 features, self.vote(features[:, None], library, self.top_k(library))
             )
+
+
+def _trimmed(scene: Scene) -> Scene:
+    pixels = scene.pixels.cpu().numpy()
+    if (framing := find_framing(pixels)) is None:
+        return scene
+    guide = None if scene.guide is None else framing.apply(scene.guide)
+    content = torch.from_numpy(framing.apply(pixels))
+    return replace(scene, pixels=content, guide=guide, framing=framing)

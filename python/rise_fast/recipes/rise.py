@@ -1,7 +1,8 @@
 """RISE as its authors run it, and its first stage alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from math import isnan
 from typing import Any, ClassVar, cast
 
@@ -32,12 +33,8 @@ class Rise(Recipe):
     }
     align_corners = True
 
-    def prepare(self, scene: Scene) -> Scene:
-        # Pillow's own resize, as the authors': one grey level can change which patch is picked.
-        picture, size = Image.fromarray(scene.pixels.cpu().numpy()), (self.backbone.side,) * 2
-        square = np.array(picture.resize(size, Image.Resampling.BILINEAR))
-        detailed = scene.pixels if self.settings.sam else None
-        return replace(scene, pixels=torch.from_numpy(square), detailed=detailed)
+    def preparation(self) -> Callable[[Scene], Scene]:
+        return partial(_squared, self.backbone.side, bool(self.settings.sam))
 
     def fit(self, survey: Survey) -> Library:
         finds = [find for find in survey("mine") if not isnan(find.similarity)]
@@ -89,3 +86,11 @@ class Coarse(Rise):
         finite = features.isfinite().flatten(1).all(1)[:, None, None]
         confidence = (1 - mined.similarity).nan_to_num(0).clamp(0, 1)
         return Maps(torch.where(finite, mined.mask.float(), torch.nan), confidence)
+
+
+def _squared(side: int, keep_detail: bool, scene: Scene) -> Scene:
+    # Pillow's own resize, as the authors': one grey level can change which patch is picked.
+    picture = Image.fromarray(scene.pixels.cpu().numpy())
+    square = np.array(picture.resize((side, side), Image.Resampling.BILINEAR))
+    detailed = scene.pixels if keep_detail else None
+    return replace(scene, pixels=torch.from_numpy(square), detailed=detailed)
