@@ -12,7 +12,7 @@ from rise_fast.runs.writer import RunWriter
 def _has_begun(writer: RunWriter) -> bool:
     """A run that failed before it stored anything does not bind the next."""
     folder = writer.folder
-    stored = folder.library_path.exists() or not writer.records.is_empty()
+    stored = folder.library_path.exists() or not writer.records.is_empty
     return folder.exists() and (stored or len(folder.journals()) > 1)
 
 

@@ -35,18 +35,18 @@ class Manifest:
             self._add(_read(path, may_break_off=False))
         for journal in journals:
             self._add(_read(journal, may_break_off=True))
+        self.is_empty = next(self._lines(), None) is None
 
     def __iter__(self) -> Iterator[Record]:
         return map(json.loads, self._lines())
 
     def find(self, name: str) -> Record | None:
+        if self.is_empty:  # each query gives the GIL away, while others wait for the lock
+            return None
         with self._lock:
             found = self._db.execute("SELECT line FROM records WHERE key = ?", (stem_key(name),))
             row = found.fetchone()
         return row and json.loads(row[0])
-
-    def is_empty(self) -> bool:
-        return next(self._lines(), None) is None
 
     def write(self, path: Path) -> None:
         with replacing(path, sole_writer=True) as file:

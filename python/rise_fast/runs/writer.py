@@ -90,7 +90,7 @@ class RunWriter:
             try_lock(self._journal)
         with ExitStack() as on_failure:
             on_failure.callback(self.__exit__)
-            if not (fresh and self.records.is_empty()):
+            if not (fresh and self.records.is_empty):
                 self.pending = Pending(self._unfinished())
             on_failure.pop_all()
         return self
