@@ -14,6 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import rise_fast
 from rise_fast import RiseError, RiseWarning, Student
 from rise_fast.jobs.train import pair_up
+from rise_fast.student import trainer
 from rise_fast.student.augment import augment
 from rise_fast.student.loss import enlarged
 from rise_fast.student.weights import load_student
@@ -100,6 +101,25 @@ def test_a_killed_run_ends_as_an_unbroken_one(labelled, tmp_path):
         rise_fast.train(*labelled, tmp_path / name, **options)
     torch.testing.assert_close(
         *(load_file(tmp_path / name / "model.safetensors") for name in ("killed", "unbroken"))
+    )
+
+
+def test_compiled_blocks_train_the_same_student(labelled, tmp_path, monkeypatch):
+    options = SMALL | {"encoder": "test_resnet", "random_encoder": True, "device": "cpu"}
+    rise_fast.train(*labelled, tmp_path / "plain", **options, epochs=2)
+
+    def compiling(network, *others):
+        trainer._compile_blocks(network.encoder)
+        return trainer.Trainer(network, *others)
+
+    graphs = []
+    monkeypatch.setattr("rise_fast.jobs.train.Trainer", compiling)
+    # Traced, but not turned into C++, which takes minutes.
+    with torch.compiler.set_stance(force_backend=lambda graph, _: graphs.append(graph) or graph):
+        rise_fast.train(*labelled, tmp_path / "compiled", **options, epochs=2)
+    assert graphs
+    torch.testing.assert_close(
+        *(load_file(tmp_path / name / "model.safetensors") for name in ("compiled", "plain"))
     )
 
 
