@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Siz
 from dataclasses import replace
 from functools import partial
 from math import isnan
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,12 +21,18 @@ from rise_fast.processes import Processes
 from rise_fast.progress import track
 from rise_fast.recipes.base import Maps, Scene
 from rise_fast.result import Result
-from rise_fast.scene_reader import Loaded, SceneReader
+from rise_fast.scene_reader import SceneReader
 from rise_fast.stopwatch import Stopwatch
 
 type OnError = Callable[[Source, ImageError], None] | None
 
 FEWEST_PROCESSES, MOST_PROCESSES = 6, 16  # threads alone keep four cores busy
+
+
+class Loaded(NamedTuple):
+    source: Source
+    size: tuple[int, int]
+    scene: Scene
 
 
 class Engine(ABC):
@@ -150,7 +156,7 @@ class Engine(ABC):
     def _load(self, source: Source) -> tuple[Source, Loaded | ImageError]:
         with self.clock.stage("read"):
             try:
-                _, size, scene = self._reader().read(source, self.processes)
+                size, scene = self._reader().read(source, self.processes)
             except ImageError as error:
                 return source, error
             if self.device.type == "cuda" and scene.pixels.is_cpu:

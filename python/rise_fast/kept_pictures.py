@@ -1,8 +1,8 @@
 """Keeps the pictures that fitting sent to a GPU, so that no later step reads their files again."""
 
+from rise_fast.engine import Loaded
 from rise_fast.inputs.listing import Entry
 from rise_fast.inputs.sources import Source
-from rise_fast.scene_reader import Loaded
 
 
 class KeptPictures:

@@ -13,7 +13,7 @@ import torch
 from rise_fast import recipes
 from rise_fast.backbone import Backbone
 from rise_fast.devices import choose_device, computing_in, free_memory
-from rise_fast.engine import Engine, OnError, report_failure
+from rise_fast.engine import Engine, Loaded, OnError, report_failure
 from rise_fast.errors import ImageError, RiseError, RiseWarning
 from rise_fast.inputs.guides import Guides
 from rise_fast.inputs.listing import sample
@@ -26,7 +26,7 @@ from rise_fast.recipes.embedding import Embedder
 from rise_fast.refine.levels import stability
 from rise_fast.refine.sam import SamRefiner
 from rise_fast.result import Result
-from rise_fast.scene_reader import Loaded, SceneReader
+from rise_fast.scene_reader import SceneReader
 from rise_fast.settings import Settings, StrPath
 
 type StepRunner = Callable[[str, Sequence[Source], tuple[Any, ...], OnError], Iterable[Any]]

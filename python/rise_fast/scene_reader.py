@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
-from typing import NamedTuple
 
 from PIL import Image
 
@@ -17,24 +16,19 @@ from rise_fast.recipes.base import Scene
 PILLOWS_OWN_LIMIT = 89_478_485
 
 
-class Loaded(NamedTuple):
-    source: Source
-    size: tuple[int, int]
-    scene: Scene
-
-
 @dataclass(frozen=True)
 class SceneReader:
     prepare: Callable[[Scene], Scene] | None = None
     identify: bool = False
     guides: Guides | None = None
 
-    def read(self, source: Source, processes: Processes) -> Loaded:
+    def read(self, source: Source, processes: Processes) -> tuple[tuple[int, int], Scene]:
+        """The size of the upright original, and its scene."""
         # Other processes know neither the caller's guides nor a limit that it gave Pillow.
         special = self.guides or (Image.MAX_IMAGE_PIXELS or inf) < PILLOWS_OWN_LIMIT
         if isinstance(source, Entry) and not special:
-            return Loaded(source, *processes.run(self._read, source))
-        return Loaded(source, *self._read(source))
+            return processes.run(self._read, source)
+        return self._read(source)
 
     def _read(self, source: Source) -> tuple[tuple[int, int], Scene]:
         picture = read_picture(source)
