@@ -23,7 +23,7 @@ from rise_fast import ImageError, engine, processes, scene_reader
 from rise_fast.inputs.listing import describe_file
 from rise_fast.processes import Processes
 from rise_fast.scene_reader import SceneReader
-from tests.helpers import blob
+from tests.helpers import blob, contents
 
 
 def started(number):
@@ -155,8 +155,8 @@ def test_a_run_is_the_same_to_the_byte(gpu, pool, tiny, photos, tmp_path, monkey
 
     def outputs(run):
         assert rise_fast.label(photos, run, **options).failed == 1
-        files = [*run.glob("*/*.png"), run / "manifest.jsonl"]
-        return {file.relative_to(run): file.read_bytes() for file in files}
+        manifest = (run / "manifest.jsonl").read_bytes()
+        return contents(run / "masks"), contents(run / "soft"), manifest
 
     expected = outputs(tmp_path / "threads")
     monkeypatch.setattr(engine, "Processes", lambda *_, **__: pool)
